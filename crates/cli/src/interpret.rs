@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::config::ResourceInterpreterCustomization as Customization;
 use flotilla_lua::World;
 use flotilla_object::{ObjectExt, yaml};
-use flotilla_plan::custom::{self, Answer, Operation, Question};
+use flotilla_plan::interpret::customization::{self, Answer, Operation, Question};
 use flotilla_runtime::clock;
 use serde_json::{Value, json};
 
@@ -111,11 +111,11 @@ fn execute(args: &Args, operation: Operation, all: &[Customization], world: Worl
     let (observed, replicas) = (observed.as_ref(), args.desired_replica.unwrap_or(0));
     let question = Question { operation, object: &object, observed, replicas, items: &items };
 
-    let answers = custom::scripts(all, operation, &object).into_iter().map(|(customization, script)| {
+    let answers = customization::scripts(all, operation, &object).into_iter().map(|(customization, script)| {
         flotilla_lua::ask(script, &question, world)
             .map_err(|error| anyhow!("{} of the customization {customization}: {error}", operation.function()))
     });
-    let answer = custom::merge(answers.collect::<Result<_>>()?).with_context(|| {
+    let answer = customization::merge(answers.collect::<Result<_>>()?).with_context(|| {
         format!("no customization has a {} script for {} {}", operation.field(), object.api_version(), object.kind())
     })?;
     let parts = parts(operation, answer);

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use flotilla_api::{binding::Binding, names::Identity, resources};
 use flotilla_object::ObjectExt;
 use flotilla_plan::{
-    bind,
+    claim::bind,
     explain::{Explanation, explain, explain_cluster},
 };
 use flotilla_runtime::{Client, Selection, builtin};
@@ -99,7 +99,7 @@ fn works_of(id: &Identity, binding: Option<&Binding>) -> Selection {
         Some(Selection::labels(format!("{key}={}", binding.metadata.label(key)?)))
     };
     // A Namespace also has Works that no binding made.
-    let binding = binding.filter(|_| !flotilla_plan::skip::is_namespace(id));
+    let binding = binding.filter(|_| !flotilla_plan::claim::skip::is_namespace(id));
     binding.and_then(by_id).unwrap_or_else(|| Selection::named(&flotilla_api::names::work(id)))
 }
 

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use flotilla_api::{accounts, keys::label, names, resources, work::Work};
 use flotilla_object::ObjectMeta;
 use flotilla_plan::{
-    impersonation::{self, Grantees},
-    removal::Cause,
-    verdict,
+    apply::removal::Cause,
+    cluster::impersonation::{self, Grantees},
+    report::verdict,
 };
 use flotilla_runtime::{Change, Key, Priority, Queue, Selection, Store, Task, builtin, watch};
 use serde_json::Value;

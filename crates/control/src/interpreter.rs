@@ -18,9 +18,9 @@ use std::{
 use flotilla_api::names::Identity;
 use flotilla_lua::World;
 use flotilla_object::{ObjectExt, digest};
-use flotilla_plan::{
-    custom::{self, Answer, Operation, Question},
-    interpret::{InterpretError, Result},
+use flotilla_plan::interpret::{
+    InterpretError, Result,
+    customization::{self, Answer, Operation, Question},
 };
 use flotilla_runtime::{Client, Priority, Queue, clock};
 use serde_json::Value;
@@ -106,6 +106,6 @@ impl LiveInterpreter {
             flotilla_lua::ask(script, question, world)
                 .map_err(|error| format!("{function} of the customization {name}: {error}"))
         });
-        answers.collect::<std::result::Result<_, _>>().map(custom::merge)
+        answers.collect::<std::result::Result<_, _>>().map(customization::merge)
     }
 }

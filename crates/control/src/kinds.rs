@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use flotilla_api::{keys::label, names::Identity};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::{claim::Claim, selector};
+use flotilla_plan::claim::{Claim, selector};
 use flotilla_runtime::{Task, discovery::Discovery};
 use serde_json::Value;
 use tokio::{

@@ -41,7 +41,7 @@ use std::{
 use anyhow::Result;
 use flotilla_api::keys::namespace;
 use flotilla_object::ObjectExt;
-use flotilla_plan::skip::{self, Skips};
+use flotilla_plan::claim::skip::{self, Skips};
 use flotilla_runtime::{Client, Lease, Metrics, builtin};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;

@@ -26,7 +26,7 @@ use std::{
 
 use flotilla_api::{cluster::ResourceModel, names};
 use flotilla_object::ApiResource;
-use flotilla_plan::capacity::Summary;
+use flotilla_plan::place::capacity::Summary;
 use flotilla_runtime::{Change, Client, Key, Priority, Queue, Task, discovery::Follower};
 use parking_lot::{Mutex, RwLock};
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use flotilla_api::{names::Identity, resources};
-use flotilla_plan::{interpret::Interpreter, skip::Skips};
+use flotilla_plan::{claim::skip::Skips, interpret::Interpreter};
 use flotilla_runtime::{Client, Recorder, Selection, Store, discovery::Follower, watch};
 use tokio::time::sleep;
 

@@ -24,7 +24,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use flotilla_api::{binding::Binding, names::Identity, work::Work};
 use flotilla_object::ObjectExt;
-use flotilla_plan::{pass, verdict};
+use flotilla_plan::{pass, report::verdict};
 use flotilla_runtime::{ApiError, Event, Priority};
 
 pub use self::{heirs::Heirs, memory::Memory, pace::Pace, settings::publish_settings};

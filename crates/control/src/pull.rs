@@ -16,7 +16,7 @@ use crate::plane::Plane;
 static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
 static ROLE_BINDING: ApiResource =
     ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
-/// The kinds that `flotilla_plan::agent::rights` deals in, in the order of withdrawal.
+/// The kinds that `flotilla_plan::cluster::agent::rights` deals in, in the order of withdrawal.
 static KINDS: [&ApiResource; 6] =
     [&ROLE_BINDING, &ROLE, &builtin::SECRET, &builtin::LEASE, &builtin::CLUSTER_ROLE_BINDING, &builtin::CLUSTER_ROLE];
 

@@ -10,7 +10,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::ObjectExt;
-use flotilla_plan::removal::{self, Cause, Obstacle};
+use flotilla_plan::apply::removal::{self, Cause, Obstacle};
 use flotilla_runtime::{Event, Key, builtin, clock};
 use serde_json::{Value, json};
 

@@ -15,7 +15,7 @@ use flotilla_api::{
     resources::{CRON_FEDERATED_HPA, FEDERATED_HPA, REBALANCER},
 };
 use flotilla_object::{ObjectExt, Time};
-use flotilla_plan::autoscale::History;
+use flotilla_plan::scale::autoscale::History;
 use flotilla_runtime::{Change, Key, Priority, Queue, Selection, Store, Stored, Task, clock, watch};
 use parking_lot::Mutex;
 use serde_json::Value;

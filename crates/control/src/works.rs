@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use flotilla_api::{keys::annotation, names, resources, work::Work};
-use flotilla_plan::removal::Cause;
+use flotilla_plan::apply::removal::Cause;
 use flotilla_runtime::{ApiError, Deletion, Key};
 use serde_json::json;
 

@@ -3,8 +3,7 @@
 use flotilla_api::config::ResourceInterpreterCustomization as Customization;
 use flotilla_plan::{
     admit::{Finding, Findings},
-    custom::Operation,
-    interpret::{Builtin, Interpreter},
+    interpret::{Builtin, Interpreter, customization::Operation},
 };
 use serde_json::json;
 

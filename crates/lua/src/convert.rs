@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use flotilla_plan::custom::{ANSWER_LIMIT, DEPTH_LIMIT};
+use flotilla_plan::interpret::customization::{ANSWER_LIMIT, DEPTH_LIMIT};
 use mlua::{Error, Lua, Result, Table, Value as Lv};
 use serde_json::{Map, Number, Value};
 

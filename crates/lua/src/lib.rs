@@ -11,7 +11,7 @@ mod library;
 mod sandbox;
 
 use flotilla_object::Time;
-use flotilla_plan::custom::{Answer, Operation, Question};
+use flotilla_plan::interpret::customization::{Answer, Operation, Question};
 use serde_json::{Value, json};
 
 pub use self::admit::{field_of, findings};

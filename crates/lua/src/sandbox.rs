@@ -1,6 +1,6 @@
 //! One Lua state, for one call.
 
-use flotilla_plan::custom::Operation;
+use flotilla_plan::interpret::customization::Operation;
 use mlua::{Error, Function, HookTriggers, Lua, LuaOptions, StdLib, VmState, chunk::ChunkMode};
 use serde_json::Value;
 

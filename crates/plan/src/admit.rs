@@ -15,6 +15,7 @@ mod placement;
 mod policy;
 mod quota;
 mod references;
+pub mod strategic;
 mod work;
 
 use flotilla_api::keys::{annotation, label};

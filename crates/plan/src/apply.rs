@@ -1,13 +1,15 @@
 //! The next step that brings one object on a member to its manifest.
 
+pub mod dropped;
+pub mod ownership;
+pub mod removal;
+pub mod retain;
+
 use flotilla_api::work::ManifestStatus;
 use flotilla_object::{ObjectExt, digest};
 use serde_json::Value;
 
-use crate::{
-    interpret::{self, InterpretError, Interpreter},
-    ownership, retain,
-};
+use crate::interpret::{self, InterpretError, Interpreter};
 
 #[derive(Debug, PartialEq)]
 pub enum Step {

@@ -1,5 +1,13 @@
 //! Which policy a template belongs to, and the marks that record it.
 
+pub mod bind;
+pub mod content;
+pub mod dependencies;
+pub mod inert;
+pub mod promote;
+pub mod selector;
+pub mod skip;
+
 use std::cmp::Reverse;
 
 use flotilla_api::{
@@ -9,7 +17,7 @@ use flotilla_api::{
 use flotilla_object::{ObjectExt, ObjectMeta};
 use serde_json::{Value, json};
 
-use crate::selector::{self, Specificity};
+use self::selector::Specificity;
 
 /// A policy's hold on a template. The namespace is empty for a cluster-wide policy.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,6 +9,7 @@ mod budget;
 mod conditions;
 mod cronjob;
 mod custom;
+pub mod customization;
 mod daemonset;
 mod dependencies;
 mod deployment;
@@ -168,7 +169,7 @@ impl Interpreter for Builtin {
     fn retain(&self, desired: &mut Value, observed: &Value) -> Result<()> {
         match Custom::of(desired) {
             Some(custom) => custom.retain(desired, observed),
-            None => crate::retain::member_fields(desired, observed),
+            None => crate::apply::retain::member_fields(desired, observed),
         }
         Ok(())
     }

@@ -1,47 +1,32 @@
-//! Flotilla's decisions, as pure functions.
+//! Flotilla's decisions, as pure functions: no network, no files and no clock.
+//!
+//! An object flows through the modules in this order:
+//!
+//! | module | decides |
+//! | --- | --- |
+//! | [`admit`] | whether it may be stored, and with which defaults |
+//! | [`claim`] | which policy it belongs to, and the binding that this calls for |
+//! | [`place`] | its clusters, and each one's replicas |
+//! | [`render`] | the Work that holds one cluster's copy |
+//! | [`apply`] | what to write to, or delete from, that cluster |
+//! | [`report`] | the status that comes back |
+//!
+//! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`interpret`] tells every
+//! stage what an object of each kind means. [`scale`], [`services`] and [`cluster`] decide for the other controllers.
 
 pub mod admit;
-pub mod affinity;
-pub mod agent;
 pub mod apply;
-pub mod autoscale;
-pub mod bind;
-pub mod capacity;
 pub mod claim;
-pub mod content;
-pub mod cron;
-pub mod custom;
-pub mod dependencies;
-pub mod dropped;
+pub mod cluster;
 pub mod explain;
-pub mod failover;
 pub mod forecast;
-pub mod handover;
-pub mod helm;
-pub mod impersonation;
-pub mod inert;
 pub mod interpret;
-pub mod member_hpa;
-pub mod overrides;
 pub mod overview;
-pub mod ownership;
 pub mod pass;
-pub mod promote;
-pub mod quota;
-pub mod rebalance;
-pub mod remedy;
-pub mod removal;
+pub mod place;
 pub mod render;
-pub mod retain;
-pub mod revocation;
-pub mod schedule;
-pub mod search;
-pub mod selector;
+pub mod report;
+pub mod scale;
 pub mod services;
 pub mod settings;
-pub mod skip;
-pub mod strategic;
-pub mod taint_edit;
-pub mod taints;
-pub mod verdict;
 pub mod world;

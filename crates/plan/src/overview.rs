@@ -20,7 +20,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::unselected::may_be_unselected;
-use crate::{bind, forecast::Subject, removal, skip::Skips, verdict};
+use crate::{
+    apply::removal,
+    claim::{bind, skip::Skips},
+    forecast::Subject,
+    report::verdict,
+};
 
 pub struct Fleet<'a> {
     pub skips: &'a Skips,

@@ -25,14 +25,17 @@ use serde_json::{Value, json};
 
 pub use self::{draft::Draft, place::Reserved, prune::Pruning, recall::Recall};
 use crate::{
-    bind,
-    capacity::{Demand, Promise},
-    claim::{self, Choice, Claim},
-    content::{self, Content},
+    claim::{
+        self, Choice, Claim, bind,
+        content::{self, Content},
+        selector,
+        skip::Skips,
+    },
     interpret::{self, Interpreter},
-    schedule::Peer,
-    selector,
-    skip::Skips,
+    place::{
+        capacity::{Demand, Promise},
+        schedule::Peer,
+    },
 };
 
 /// What a pass must know beyond its own template, binding and Works.

@@ -4,27 +4,34 @@
 
 mod completions;
 mod marks;
+pub mod overrides;
 mod prune;
 mod service;
 
 use std::io;
 
-use flotilla_api::binding::Binding;
-use flotilla_api::cluster::Cluster;
-use flotilla_api::keys::{annotation, finalizer, label};
-use flotilla_api::names::{self, Identity};
-use flotilla_api::overrides::OverridePolicy;
-use flotilla_api::work::Work;
+use flotilla_api::{
+    binding::Binding,
+    cluster::Cluster,
+    keys::{annotation, finalizer, label},
+    names::{self, Identity},
+    overrides::OverridePolicy,
+    work::Work,
+};
 use flotilla_object::{ObjectExt, OwnerReference, nesting};
 use serde::Serialize;
 use serde_json::Value;
 
 pub use self::completions::{is_done, unplaced_completions};
 pub use self::marks::stamp;
-use crate::handover::Share;
-use crate::interpret::{InterpretError, Interpreter};
-use crate::overrides::{self, OverrideError};
-use crate::{bind, dependencies, inert, member_hpa, removal};
+use self::overrides::OverrideError;
+use crate::{
+    apply::removal,
+    claim::{bind, dependencies, inert},
+    interpret::{InterpretError, Interpreter},
+    place::handover::Share,
+    scale::member_hpa,
+};
 
 /// etcd takes 1.5 MiB. The rest is for the Work's status and for what the API server adds.
 pub const MAX_WORK_BYTES: usize = 1536 * 1024 - 32 * 1024;

@@ -5,7 +5,7 @@ use flotilla_object::ObjectExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::skip::{self, SkipError, Skips};
+use crate::claim::skip::{self, SkipError, Skips};
 
 /// In the system namespace.
 pub const NAME: &str = "flotilla-settings";

@@ -27,11 +27,15 @@ pub use self::{
     scripted::{Runner, Scripted},
 };
 use crate::{
-    claim::Choice,
-    dependencies::Need,
-    pass, quota, services,
+    claim::{
+        Choice,
+        dependencies::Need,
+        skip::{SkipError, Skips},
+    },
+    pass,
+    place::quota,
+    services,
     settings::Settings,
-    skip::{SkipError, Skips},
 };
 
 /// A namespace, empty for none, and a name.

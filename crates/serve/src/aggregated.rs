@@ -23,7 +23,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
 use flotilla_api::resources::{CLUSTER, RESOURCE_REGISTRY, published};
-use flotilla_plan::search::{Namespaces, ResourcePath, Scope};
+use flotilla_plan::cluster::search::{Namespaces, ResourcePath, Scope};
 use flotilla_runtime::{Client, Metrics, PeerCertificates, Store, Stored, Task};
 use futures::StreamExt;
 use prometheus_client::metrics::{counter::Counter, family::Family};

@@ -12,7 +12,7 @@ use flotilla_api::keys::{
 };
 use flotilla_api::names::APIS_SERVICE;
 use flotilla_object::{ObjectExt, split_api_version, syntax};
-use flotilla_plan::inert::api_service::is_for_members;
+use flotilla_plan::claim::inert::api_service::is_for_members;
 use flotilla_runtime::builtin::{API_SERVICE, SERVICE};
 use flotilla_runtime::registration::{Entry, Standing};
 use flotilla_runtime::{Client, FIELD_MANAGER, Selection, clock, discovery};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use flotilla_object::ApiResource;
-use flotilla_plan::inert;
+use flotilla_plan::claim::inert;
 use flotilla_runtime::builtin::{MUTATING_WEBHOOK_CONFIGURATION, VALIDATING_WEBHOOK_CONFIGURATION};
 use flotilla_runtime::registration::Entry;
 use flotilla_runtime::{Api, Change, Client, Priority, Queue, Selection, Store, Task, watch};

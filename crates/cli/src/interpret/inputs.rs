@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::{binding::AggregatedStatusItem, config::ResourceInterpreterCustomization, resources::CUSTOMIZATION};
 use flotilla_object::{ObjectExt, yaml};
-use flotilla_plan::{admit::KINDS, custom::Operation};
+use flotilla_plan::{admit::KINDS, interpret::customization::Operation};
 use serde_json::Value;
 
 pub fn is_stdin(path: &Path) -> bool {

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use flotilla_api::{keys::condition, names::Identity};
 use flotilla_object::{ApiResource, Conditions, ObjectExt};
 use flotilla_plan::{
-    capacity::{self, FreeNodes, NodeFacts, PodFacts, QuotaFacts},
     explain::Symptom,
     forecast::Consulted,
+    place::capacity::{self, FreeNodes, NodeFacts, PodFacts, QuotaFacts},
 };
 use flotilla_runtime::{Client, Selection, builtin};
 use futures::{StreamExt, future::join_all, stream};

@@ -56,7 +56,7 @@ impl Stored {
             unknown
                 .insert(format!("the ConfigMap {name} cannot be read, so `serve` is taken to have its default flags"));
         }
-        let run = |script: &str, question: &flotilla_plan::custom::Question, now| {
+        let run = |script: &str, question: &flotilla_plan::interpret::customization::Question, now| {
             // What a script prints may hold a Secret.
             flotilla_lua::ask(script, question, flotilla_lua::World { now, print: |_| {} })
         };

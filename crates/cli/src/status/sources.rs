@@ -10,8 +10,8 @@ use anyhow::{Result, bail};
 use flotilla_api::{binding::Binding, cluster::Cluster, overrides::OverridePolicy, policy::Policy, resources};
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
 use flotilla_plan::{
+    claim::skip::Skips,
     overview::{Fleet, Overview, may_be_unselected, overview},
-    skip::Skips,
 };
 use flotilla_runtime::{
     Client, Selection, Store, Stored, Task,

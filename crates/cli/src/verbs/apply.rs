@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use flotilla_api::resources;
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
-use flotilla_plan::{promote, skip::Skips};
+use flotilla_plan::claim::{promote, skip::Skips};
 use flotilla_runtime::{Client, discovery, discovery::Discovery, wait};
 use serde_json::Value;
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::{keys, resources::CLUSTER};
 use flotilla_object::{ObjectExt, Taint};
-use flotilla_plan::taint_edit::Edit;
+use flotilla_plan::cluster::taint_edit::Edit;
 use flotilla_runtime::Client;
 use serde_json::{Value, json};
 

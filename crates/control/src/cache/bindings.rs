@@ -9,7 +9,7 @@ use flotilla_api::{
     names::Identity,
 };
 use flotilla_object::{ApiResource, Conditions, ResourceList, digest};
-use flotilla_plan::{bind, quota};
+use flotilla_plan::{claim::bind, place::quota};
 use flotilla_runtime::{Store, Stored};
 use serde_json::Value;
 

@@ -7,7 +7,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::{ApiResource, Conditions, LabelSketch, ObjectExt, digest};
-use flotilla_plan::{dependencies::Need, interpret::Dependency, removal, services, verdict};
+use flotilla_plan::{apply::removal, claim::dependencies::Need, interpret::Dependency, report::verdict, services};
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
@@ -70,10 +70,10 @@ impl CachedWork {
         Ok(Self {
             key: key_of(meta),
             template: manifests.first().filter(|_| rendered).map(Identity::of),
-            quota: flotilla_plan::quota::owner(meta).map(|(namespace, name)| Key::new(namespace, name)),
+            quota: flotilla_plan::place::quota::owner(meta).map(|(namespace, name)| Key::new(namespace, name)),
             service: services::owner(|key| meta.label(key)).map(|(namespace, name)| Key::new(namespace, name).into()),
             kinds: kinds.chain(services::survey::subject(work).map(|_| Kind::survey())).collect(),
-            scales: manifests.iter().filter_map(flotilla_plan::member_hpa::target).collect(),
+            scales: manifests.iter().filter_map(flotilla_plan::scale::member_hpa::target).collect(),
             intent: digest(&(&meta.uid, meta.generation, meta.deletion_timestamp, &meta.labels, withdrawn)),
             terminating: meta.is_terminating(),
             withdrawn,

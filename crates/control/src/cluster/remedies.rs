@@ -27,5 +27,5 @@ pub fn remedies(queue: Arc<Queue<String>>, clusters: Arc<Store<CachedCluster>>) 
 pub fn apply(plane: &Plane, cluster: &str, status: &mut ClusterStatus) {
     let cached = plane.remedies.all();
     let remedies: Vec<_> = cached.iter().map(|cached| &cached.0).collect();
-    status.remedy_actions = flotilla_plan::remedy::actions(&remedies, cluster, &status.conditions);
+    status.remedy_actions = flotilla_plan::cluster::remedy::actions(&remedies, cluster, &status.conditions);
 }

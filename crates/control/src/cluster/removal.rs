@@ -12,8 +12,8 @@ use flotilla_api::{
 };
 use flotilla_object::{Condition, Conditions, ObjectExt};
 use flotilla_plan::{
-    removal::{self, Cause},
-    verdict,
+    apply::removal::{self, Cause},
+    report::verdict,
 };
 use flotilla_runtime::{Deletion, Key, builtin, clock};
 use futures::{StreamExt, TryStreamExt, stream};

@@ -11,7 +11,7 @@ use flotilla_api::{
     resources,
 };
 use flotilla_object::{ApiResource, Condition, Conditions, ObjectExt, OwnerReference};
-use flotilla_plan::revocation::{self, Fate, Step};
+use flotilla_plan::cluster::revocation::{self, Fate, Step};
 use flotilla_runtime::{
     ApiError, Client, Deletion, Event, Priority,
     builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, SECRET, SERVICE_ACCOUNT},

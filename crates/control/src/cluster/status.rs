@@ -7,7 +7,7 @@ use flotilla_api::{
     keys::{condition, reason, taint},
 };
 use flotilla_object::{Condition, ConditionStatus, Conditions, Taint, Time};
-use flotilla_plan::capacity::Summary;
+use flotilla_plan::place::capacity::Summary;
 use flotilla_runtime::discovery::Discovery;
 
 use crate::member::{Member, Probe};
@@ -141,7 +141,7 @@ fn completeness(discovery: &Discovery) -> Condition {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use flotilla_plan::capacity::summarize;
+    use flotilla_plan::place::capacity::summarize;
 
     fn up() -> Observation {
         let (discovery, capacity) = (Some(Arc::default()), Some(Arc::new(summarize(&[], &[], &[]))));

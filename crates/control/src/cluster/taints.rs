@@ -8,7 +8,7 @@ use flotilla_api::{
     taint_policy::ClusterTaintPolicy,
 };
 use flotilla_object::Taint;
-use flotilla_plan::taints;
+use flotilla_plan::cluster::taints;
 use flotilla_runtime::{Priority, Queue, Store, Stored, clock};
 use serde_json::Value;
 

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use flotilla_api::{binding::AggregatedStatusItem, names::Identity};
 use flotilla_object::{ObjectExt, digest};
-use flotilla_plan::{
-    custom::{Answer, Operation, Question, chain::Customized, scale::Scale},
-    interpret::Result,
+use flotilla_plan::interpret::{
+    Result,
+    customization::{Answer, Operation, Question, chain::Customized, scale::Scale},
 };
 use serde_json::{Value, json};
 use tokio::task::block_in_place;

@@ -13,7 +13,7 @@ use flotilla_api::{
     names::Identity,
 };
 use flotilla_object::{ObjectExt, digest};
-use flotilla_plan::custom::{ANSWER_LIMIT, Answer, Question, webhook};
+use flotilla_plan::interpret::customization::{ANSWER_LIMIT, Answer, Question, webhook};
 use flotilla_runtime::{Client, Webhook, builtin};
 use parking_lot::Mutex;
 use serde_json::Value;

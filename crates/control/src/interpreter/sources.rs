@@ -8,7 +8,7 @@ use flotilla_api::{
     names, resources,
 };
 use flotilla_object::{ObjectExt, digest, split_api_version};
-use flotilla_plan::custom::{self, Operation, scale::Scale, webhook};
+use flotilla_plan::interpret::customization::{self, Operation, scale::Scale, webhook};
 use flotilla_runtime::{Change, Client, Priority, Selection, Store, Stored, Task, builtin, watch};
 use serde_json::Value;
 
@@ -181,7 +181,7 @@ impl Sources {
     /// Of several webhooks, the first by the names of its configuration and itself.
     pub(super) fn find(&self, operation: Operation, object: &Value) -> Option<Source> {
         let customizations = self.customizations.find(&(object.group().into(), object.kind().into()));
-        let scripts = custom::scripts(customizations.iter().map(|cached| &cached.0), operation, object);
+        let scripts = customization::scripts(customizations.iter().map(|cached| &cached.0), operation, object);
         if !scripts.is_empty() {
             return Some(Source::Scripts(scripts.into_iter().map(|(name, it)| (name.into(), it.into())).collect()));
         }

@@ -8,7 +8,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::ResourceList;
-use flotilla_plan::{quota, removal::Cause, verdict};
+use flotilla_plan::{apply::removal::Cause, place::quota, report::verdict};
 use flotilla_runtime::{Event, Key, Stored};
 use serde_json::{Value, json};
 

@@ -12,11 +12,13 @@ use flotilla_api::{
 };
 use flotilla_object::{ApiResource, Lean, ObjectExt};
 use flotilla_plan::{
-    apply::{self, Step},
-    dropped,
+    apply::{
+        self, Step, dropped,
+        ownership::{self, Owner},
+        retain,
+    },
     interpret::Interpreter,
-    ownership::{self, Owner},
-    retain, verdict,
+    report::verdict,
 };
 use flotilla_runtime::{Api, ApiError, Key, Priority, discovery::Discovery};
 use serde_json::Value;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use flotilla_api::{cluster::ResourceModel, names::Identity};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::capacity::{
+use flotilla_plan::place::capacity::{
     self, Assumed, Demand, Excerpt, NodeFacts, PodFacts, Promise, QuotaFacts, StuckPod, Summary,
 };
 use flotilla_runtime::{Change, Client, Key, Selection, Store, Stored, Task, builtin, clock, watch};

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::removal;
+use flotilla_plan::apply::removal;
 use flotilla_runtime::{Api, Client, Selection};
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use flotilla_api::{
     work::{Work, WorkStatus},
 };
 use flotilla_object::{ObjectExt, ObjectMeta};
-use flotilla_plan::{removal::Cause, render};
+use flotilla_plan::{apply::removal::Cause, render};
 use flotilla_runtime::{Client, Key, Priority, Queue, Store, Task};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

@@ -9,7 +9,11 @@ use flotilla_api::{
     work::{Work, WorkStatus},
 };
 use flotilla_object::{Condition, Conditions};
-use flotilla_plan::{dropped, interpret, removal::records, services::survey};
+use flotilla_plan::{
+    apply::{dropped, removal::records},
+    interpret,
+    services::survey,
+};
 use flotilla_runtime::{Key, Priority, clock};
 
 use super::{

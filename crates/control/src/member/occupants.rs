@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use flotilla_api::keys::{annotation, label};
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
-use flotilla_plan::removal::{
+use flotilla_plan::apply::removal::{
     Cause,
     occupants::{self, Occupant, Standing, Verdict},
 };

@@ -9,7 +9,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::{Condition, Conditions, ObjectExt, split_api_version};
-use flotilla_plan::{
+use flotilla_plan::apply::{
     ownership,
     removal::{self, Cause, Fate, occupants::Verdict},
     retain,

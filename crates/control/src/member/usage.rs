@@ -7,7 +7,7 @@ use std::{
 
 use flotilla_api::autoscaling::FederatedHpa;
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::autoscale::wire::{self, CUSTOM_APIS, Scope};
+use flotilla_plan::scale::autoscale::wire::{self, CUSTOM_APIS, Scope};
 use flotilla_runtime::{Client, Selection, builtin::POD, discovery::Discovery};
 use futures::future::{join, join_all};
 use serde_json::Value;

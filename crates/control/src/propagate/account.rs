@@ -12,10 +12,12 @@ use flotilla_api::{
 };
 use flotilla_object::{Conditions, ObjectExt};
 use flotilla_plan::{
-    capacity::Demand,
-    quota::Budget,
-    schedule::{self, Outcome, Stranded, Strategy},
-    verdict,
+    place::{
+        capacity::Demand,
+        quota::Budget,
+        schedule::{self, Outcome, Stranded, Strategy},
+    },
+    report::verdict,
 };
 use flotilla_runtime::{Event, clock};
 use parking_lot::MutexGuard;

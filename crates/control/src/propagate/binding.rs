@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use flotilla_api::binding::Binding;
 use flotilla_plan::{
-    bind,
+    claim::bind,
     pass::{Claimed, Draft},
 };
 

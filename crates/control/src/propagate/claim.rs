@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use flotilla_api::{binding::Binding, keys::annotation, names::Identity, policy::Policy};
 use flotilla_object::ObjectExt;
 use flotilla_plan::{
-    claim::{Claim, Ground},
-    inert,
+    claim::{Claim, Ground, inert},
     pass::{self, Claimed, Surroundings},
 };
 use flotilla_runtime::Event;

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
 use flotilla_api::{binding::Binding, names, names::Identity, overrides::OverridePolicy, work::Work};
-use flotilla_plan::member_hpa;
+use flotilla_plan::scale::member_hpa;
 use flotilla_runtime::{Key, Priority};
 use parking_lot::Mutex;
 

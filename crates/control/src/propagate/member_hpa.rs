@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flotilla_api::binding::Binding;
-use flotilla_plan::member_hpa;
+use flotilla_plan::scale::member_hpa;
 use flotilla_runtime::{Event, Priority};
 use serde_json::{Value, value::RawValue};
 

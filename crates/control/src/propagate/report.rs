@@ -10,12 +10,10 @@ use flotilla_api::{
 };
 use flotilla_object::{Condition, Conditions, ObjectExt, nesting};
 use flotilla_plan::{
-    bind,
-    claim::Claim,
-    custom,
-    interpret::{self, Parts},
+    claim::{Claim, bind},
+    interpret::{self, Parts, customization},
     pass::Draft,
-    verdict::{self, Delivery, Evidence},
+    report::verdict::{self, Delivery, Evidence},
 };
 use flotilla_runtime::{Event, Key, Priority, clock, stamp};
 use serde_json::{Value, json, value::RawValue};
@@ -105,7 +103,7 @@ impl Pass<'_> {
         updated.set_at(&["status"], summed);
         let api = self.plane.client.api(&self.template.source.resource, &self.id.namespace);
         let answer: Result<Box<RawValue>, _> = match self.plane.live.sources.lacks_status_subresource(template) {
-            true if custom::only_follows_generation(template, &updated) => return Ok(()),
+            true if customization::only_follows_generation(template, &updated) => return Ok(()),
             true => api.replace(&updated).await,
             false => api.replace_status(&updated).await,
         };

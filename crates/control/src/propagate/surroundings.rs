@@ -9,12 +9,13 @@ use flotilla_api::{
 };
 use flotilla_object::{ResourceList, Time};
 use flotilla_plan::{
-    capacity::{Demand, Promise},
-    dependencies,
+    claim::{dependencies, skip::Skips},
     interpret::Interpreter,
     pass::Surroundings,
-    schedule::Peer,
-    skip::Skips,
+    place::{
+        capacity::{Demand, Promise},
+        schedule::Peer,
+    },
 };
 use flotilla_runtime::{Event, Key, Priority, clock};
 

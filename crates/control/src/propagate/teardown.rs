@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 use flotilla_api::{binding::Binding, names::Identity, work::Work};
 use flotilla_object::{ApiResource, ObjectExt, ObjectMeta, split_api_version};
 use flotilla_plan::{
-    bind, pass,
-    removal::{Cause, records},
-    skip,
+    apply::removal::{Cause, records},
+    claim::{bind, skip},
+    pass,
 };
 use flotilla_runtime::{Deletion, Manner, Selection, builtin, discovery};
 use futures::future::try_join_all;

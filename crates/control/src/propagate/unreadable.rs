@@ -5,7 +5,7 @@
 use anyhow::{Result, bail};
 use flotilla_api::{binding::Binding, keys::annotation};
 use flotilla_object::ObjectExt;
-use flotilla_plan::{bind, claim::Claim};
+use flotilla_plan::claim::{Claim, bind};
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 

@@ -1,8 +1,8 @@
-//! Keeps the ReplicaSet that [Helm 3 waits for](flotilla_plan::helm).
+//! Keeps the ReplicaSet that [Helm 3 waits for](flotilla_plan::report::helm).
 
 use anyhow::Result;
 use flotilla_object::ObjectExt;
-use flotilla_plan::helm;
+use flotilla_plan::report::helm;
 use flotilla_runtime::builtin::REPLICA_SET;
 use serde_json::Value;
 

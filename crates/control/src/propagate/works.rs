@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use flotilla_api::{binding::Binding, names, overrides::OverridePolicy};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::{handover::Stay, pass::Pruning, removal::Cause, verdict::Target};
+use flotilla_plan::{apply::removal::Cause, pass::Pruning, place::handover::Stay, report::verdict::Target};
 use flotilla_runtime::{ApiError, Event, Key};
 use futures::{StreamExt, stream};
 use serde_json::Value;

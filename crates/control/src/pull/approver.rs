@@ -10,7 +10,7 @@ use flotilla_api::{
     resources::CLUSTER,
 };
 use flotilla_object::{ApiResource, ObjectExt, Time};
-use flotilla_plan::agent::{
+use flotilla_plan::cluster::agent::{
     allowance,
     approval::{self, Grant, Request},
     rights::REGISTER,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use flotilla_api::{agent::AGENT_OF, cluster::Cluster};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::agent::rights::{self, RBAC};
+use flotilla_plan::cluster::agent::rights::{self, RBAC};
 use flotilla_runtime::{Change, Client, Deletion, Key, Priority, Queue, Selection, Store, Stored, Task, watch};
 use serde_json::{Value, json};
 

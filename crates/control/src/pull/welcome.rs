@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use flotilla_api::agent::CLUSTER_INFO;
 use flotilla_object::ObjectExt;
-use flotilla_plan::agent::rights;
+use flotilla_plan::cluster::agent::rights;
 use flotilla_runtime::{Client, Selection, Store, builtin::CONFIG_MAP, watch};
 use serde_json::Value;
 use tokio::{sync::Notify, time::timeout};

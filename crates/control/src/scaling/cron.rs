@@ -8,7 +8,7 @@ use flotilla_api::{
     resources::{CRON_FEDERATED_HPA, FEDERATED_HPA},
 };
 use flotilla_object::ObjectExt;
-use flotilla_plan::cron::{self, Setting};
+use flotilla_plan::scale::cron::{self, Setting};
 use flotilla_runtime::{ApiError, Event, Key, clock};
 use serde::Deserialize;
 use serde_json::{Value, json};

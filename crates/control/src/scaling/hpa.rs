@@ -10,7 +10,7 @@ use flotilla_api::{
     resources::FEDERATED_HPA,
 };
 use flotilla_object::ObjectExt;
-use flotilla_plan::autoscale::{self, Decision, History, Obstacle, Report, Survey};
+use flotilla_plan::scale::autoscale::{self, Decision, History, Obstacle, Report, Survey};
 use flotilla_runtime::{Event, Key, Priority, clock};
 use futures::future::join_all;
 use serde::Deserialize;
@@ -88,7 +88,7 @@ async fn steer(
         Some(binding) => {
             let asked = binding.spec.clusters.iter().filter(|_| target.replicas > 0);
             let reports = join_all(asked.map(|cluster| report(plane, hpa, target, cluster))).await;
-            Ok(Survey { divided: flotilla_plan::bind::is_divided(&binding.spec), reports })
+            Ok(Survey { divided: flotilla_plan::claim::bind::is_divided(&binding.spec), reports })
         }
     };
     let survey = survey.as_ref().map_err(Obstacle::clone);

@@ -9,7 +9,7 @@ use flotilla_api::{
     names::Identity,
     resources::REBALANCER,
 };
-use flotilla_plan::rebalance;
+use flotilla_plan::scale::rebalance;
 use flotilla_runtime::{Deletion, Key, clock};
 use serde::Deserialize;
 use serde_json::{Value, json};

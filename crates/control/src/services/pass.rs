@@ -9,8 +9,8 @@ use flotilla_api::{
 };
 use flotilla_object::{Conditions, ObjectExt};
 use flotilla_plan::{
-    bind,
-    removal::Cause,
+    apply::removal::Cause,
+    claim::bind,
     services::{self, Side, import, slices::Reported, survey},
 };
 use flotilla_runtime::Key;

@@ -7,7 +7,7 @@ use flotilla_api::{
     binding::Binding, cluster::Cluster, keys::condition, names, networking::MultiClusterService, resources, work::Work,
 };
 use flotilla_object::{ApiResource, Condition, Conditions, ObjectExt};
-use flotilla_plan::{services::Side, verdict};
+use flotilla_plan::{report::verdict, services::Side};
 use flotilla_runtime::{Event, Store, clock};
 use serde::Deserialize;
 use serde_json::{Value, json};

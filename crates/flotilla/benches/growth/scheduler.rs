@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use flotilla_api::binding::Binding;
 use flotilla_api::cluster::Cluster;
-use flotilla_plan::capacity::{self, Demand, Promise};
-use flotilla_plan::schedule::{Outcome, Request, schedule};
+use flotilla_plan::place::capacity::{self, Demand, Promise};
+use flotilla_plan::place::schedule::{Outcome, Request, schedule};
 use serde_json::{Value, from_value, json};
 
 use crate::played::{self, Size};

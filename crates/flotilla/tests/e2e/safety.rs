@@ -105,7 +105,7 @@ fn a_secrets_binding_does_not_confirm_a_guess(fleet: &Fleet) {
     // All that goes into a plain digest is on the binding, or is the guess.
     let body = json!({"apiVersion": "v1", "kind": "Secret", "type": "Opaque", "data": {"pin": "MTIzNA=="}});
     let guess = digest(&(secret.uid(), body, [(); 0], [(); 0]));
-    assert_eq!(guess, flotilla_plan::content::Content::of(&secret, None).plain);
+    assert_eq!(guess, flotilla_plan::claim::content::Content::of(&secret, None).plain);
     let salt = secret.annotation("flotilla.io/salt").unwrap();
     let readable = json!([binding, plane.list("Event."), copy["metadata"]]).to_string();
     assert!(!readable.contains(&guess) && !readable.contains(salt), "{readable}");

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::findings::each;
 use super::{Findings, Write, fill};
-use crate::{autoscale::wire, cron};
+use crate::scale::{autoscale::wire, cron};
 
 pub(super) fn defaults(hpa: &mut Value, _: &Write) {
     let Some(spec) = hpa.at_mut(&["spec"]) else { return };

@@ -131,7 +131,7 @@ fn failover(failover: &FailoverBehavior, findings: &mut Findings) {
         let rules = preservation.as_ref().map_or(&[][..], |preservation| &preservation.rules);
         for (at, rule) in each(format!("spec.failover.{part}.statePreservation.rules"), rules) {
             findings.check(format!("{at}.aliasLabelName"), syntax::label_key(&rule.alias_label_name));
-            findings.check(format!("{at}.jsonPath"), crate::failover::state::check(&rule.json_path));
+            findings.check(format!("{at}.jsonPath"), crate::place::failover::state::check(&rule.json_path));
         }
         if !rules.is_empty() && !direct {
             let why = "is recorded in the eviction, but reaches the new copy only with purgeMode: Directly";

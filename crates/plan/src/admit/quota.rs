@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::findings::each;
 use super::{Findings, references};
-use crate::quota::pod_resource;
+use crate::place::quota::pod_resource;
 
 pub(super) fn rules(object: &Value, _: Option<&Value>, findings: &mut Findings) {
     let Some(FederatedResourceQuota { metadata, spec, .. }) = findings.read(object) else { return };

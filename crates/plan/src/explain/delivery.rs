@@ -13,11 +13,11 @@ use serde_json::Value;
 
 use super::{Case, Explanation, State, Step};
 use crate::{
-    bind,
-    handover::Stay,
+    apply::removal,
+    claim::bind,
     interpret::{Interpreter, Kind},
-    removal,
-    verdict::{self, Delivery, Target},
+    place::handover::Stay,
+    report::verdict::{self, Delivery, Target},
 };
 
 pub(super) fn tell(case: &Case, story: &mut Explanation) {

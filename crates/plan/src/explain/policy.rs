@@ -5,9 +5,8 @@ use flotilla_object::ObjectExt;
 
 use super::{Case, Explanation, State, Step};
 use crate::{
-    bind,
-    claim::{Choice, Claim, Ground, Match},
-    dependencies, interpret, pass,
+    claim::{Choice, Claim, Ground, Match, bind, dependencies},
+    interpret, pass,
 };
 
 /// How many edits apart two names may be for one to pass as a misspelling of the other.

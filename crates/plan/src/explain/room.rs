@@ -4,7 +4,7 @@ use flotilla_api::binding::{Binding, BindingSpec, NodeClaim};
 use flotilla_object::ResourceList;
 
 use super::Case;
-use crate::capacity::{self, Demand};
+use crate::place::capacity::{self, Demand};
 
 pub(super) fn limit(case: &Case, Binding { spec, .. }: &Binding, cluster: &str) -> Option<String> {
     let Some(free) = case.world.free(cluster) else { return Some("it has not reported its capacity".into()) };

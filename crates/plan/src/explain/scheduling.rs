@@ -8,9 +8,12 @@ use flotilla_object::Conditions;
 
 use super::{Case, Explanation, State, Step, room};
 use crate::{
-    bind, failover,
+    claim::bind,
     pass::Draft,
-    schedule::{Attempt, Obstacle, Report, Strategy},
+    place::{
+        failover,
+        schedule::{Attempt, Obstacle, Report, Strategy},
+    },
 };
 
 pub(super) fn tell(case: &Case, binding: &Binding, story: &mut Explanation) {

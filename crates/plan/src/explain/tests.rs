@@ -6,7 +6,7 @@ use serde_json::{from_value, json};
 
 use super::*;
 use crate::{
-    capacity::{self, NodeFacts, QuotaFacts},
+    place::capacity::{self, NodeFacts, QuotaFacts},
     world::sample::*,
 };
 

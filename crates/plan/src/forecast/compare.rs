@@ -20,10 +20,10 @@ use super::{
     simulation::Simulation,
 };
 use crate::{
-    bind,
-    claim::Claim,
-    custom::{Operation, chain::Customized},
-    removal, retain, verdict,
+    apply::{removal, retain},
+    claim::{Claim, bind},
+    interpret::customization::{Operation, chain::Customized},
+    report::verdict,
     world::World,
 };
 

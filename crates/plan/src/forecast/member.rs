@@ -14,9 +14,12 @@ use serde_json::Value;
 
 use super::{compare::shown, simulation::Simulation};
 use crate::{
-    member_hpa, ownership,
-    removal::{self, Cause},
-    verdict,
+    apply::{
+        ownership,
+        removal::{self, Cause},
+    },
+    report::verdict,
+    scale::member_hpa,
 };
 
 /// What has become of the copy on one cluster.

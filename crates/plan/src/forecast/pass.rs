@@ -8,14 +8,11 @@ use serde_json::Value;
 
 use super::simulation::Simulation;
 use crate::{
-    bind,
-    capacity::Demand,
-    handover::Stay,
+    apply::removal::Cause,
+    claim::bind,
     pass::{self, Draft, Pruning},
-    quota,
-    removal::Cause,
-    schedule::Outcome,
-    verdict::{self, Evidence},
+    place::{capacity::Demand, handover::Stay, quota, schedule::Outcome},
+    report::verdict::{self, Evidence},
 };
 
 pub const PUT_OFF: &str = "its policy is lazy, and takes effect when the object next changes";

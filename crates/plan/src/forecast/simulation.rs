@@ -11,7 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Change, Consulted, Unknown, member::Fate, merge};
-use crate::{capacity::Assumed, claim::Claim, quota, removal::Cause, world::World};
+use crate::{
+    apply::removal::Cause,
+    claim::Claim,
+    place::{capacity::Assumed, quota},
+    world::World,
+};
 
 /// Later than any that a server has given out.
 const FIRST_REVISION: u64 = 1 << 62;

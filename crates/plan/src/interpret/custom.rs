@@ -22,7 +22,7 @@ use self::parts::Part;
 use self::status::Status;
 use super::dependencies::{Needs, walk};
 use super::{Dependency, Replicas, Result, replicas};
-use crate::retain::entries;
+use crate::apply::retain::entries;
 
 pub(super) struct Custom {
     kinds: &'static [&'static str],

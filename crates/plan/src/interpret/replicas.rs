@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{InterpretError, Kind, Replicas, Result};
-use crate::capacity::pod_requests;
+use crate::place::capacity::pod_requests;
 
 pub(super) fn read(template: &Value) -> Result<Option<Replicas>> {
     let number = |field| template.int_at(&["spec", field]);

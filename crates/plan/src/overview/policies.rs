@@ -10,7 +10,11 @@ use flotilla_object::{ObjectExt, ObjectMeta};
 use serde_json::Value;
 
 use super::{Fleet, IdlePolicy, Problem, Trouble};
-use crate::{claim::Claim, forecast::Subject, pass, selector};
+use crate::{
+    claim::{Claim, selector},
+    forecast::Subject,
+    pass,
+};
 
 pub fn unbound(fleet: &Fleet, bound: &BTreeSet<Identity>) -> Vec<Problem> {
     // By namespace, kind and name, each empty for any, so that a template meets only those that could select it.

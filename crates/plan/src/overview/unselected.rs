@@ -7,7 +7,10 @@ use flotilla_object::ObjectExt;
 use serde_json::Value;
 
 use super::{Fleet, Problem};
-use crate::{claim::Claim, forecast::Subject, skip};
+use crate::{
+    claim::{Claim, skip},
+    forecast::Subject,
+};
 
 /// By group and kind, where an empty kind is any: what an API server keeps for itself, or what has no use elsewhere.
 const HOUSEKEEPING: [(&str, &str); 8] = [

@@ -13,12 +13,13 @@ use flotilla_object::ObjectMeta;
 
 use super::{Claimed, Pass};
 use crate::{
-    bind,
-    claim::Claim,
-    dependencies::{self, Need},
-    member_hpa,
-    removal::records,
-    schedule::Outcome,
+    apply::removal::records,
+    claim::{
+        Claim, bind,
+        dependencies::{self, Need},
+    },
+    place::schedule::Outcome,
+    scale::member_hpa,
 };
 
 /// How soon a need whose Work is lost is looked at again. Nothing announces that the Work will not come back.

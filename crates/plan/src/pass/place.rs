@@ -17,12 +17,14 @@ use serde_json::Value;
 
 use super::{Draft, Pass};
 use crate::{
-    bind,
-    capacity::{self, Demand, FreeNodes, Promise},
-    failover::{self, Situation},
-    quota::{self, Budget},
-    schedule::{self, Decision, Ledger, Outcome, Request},
-    verdict,
+    claim::bind,
+    place::{
+        capacity::{self, Demand, FreeNodes, Promise},
+        failover::{self, Situation},
+        quota::{self, Budget},
+        schedule::{self, Decision, Ledger, Outcome, Request},
+    },
+    report::verdict,
 };
 
 /// How many of the bindings that wait with a higher priority are tried out ahead of this one.

@@ -4,10 +4,13 @@ use flotilla_api::{binding::Binding, keys::annotation, names, work::Work};
 
 use super::Pass;
 use crate::{
-    bind, failover,
-    handover::{self, Handover, Stay},
-    removal::{self, Cause},
-    verdict::Target,
+    apply::removal::{self, Cause},
+    claim::bind,
+    place::{
+        failover,
+        handover::{self, Handover, Stay},
+    },
+    report::verdict::Target,
 };
 
 #[derive(Default)]

@@ -12,10 +12,10 @@ use flotilla_object::{Conditions, ObjectExt};
 
 use super::Pass;
 use crate::{
-    bind,
-    handover::Handover,
+    apply::removal::{self, Cause, records},
+    claim::bind,
     interpret::Kind,
-    removal::{self, Cause, records},
+    place::handover::Handover,
 };
 
 /// A member that answers has carried out a deletion well within this time.

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::*;
 use crate::{
+    apply::removal::{self, Cause},
     explain::explain,
     forecast::{forecast, merge::LAST_APPLIED},
-    removal::{self, Cause},
     world::{World, sample::*},
 };
 

@@ -14,12 +14,14 @@ use flotilla_object::Conditions;
 
 use super::Pass;
 use crate::{
-    bind,
-    failover::{self, Progress},
-    handover::{Handover, Share},
-    removal,
+    apply::removal,
+    claim::bind,
+    place::{
+        failover::{self, Progress},
+        handover::{Handover, Share},
+    },
     render::{self, RenderError},
-    verdict::Target,
+    report::verdict::Target,
 };
 
 /// By cluster, why its Work is not what it should be.

@@ -10,9 +10,9 @@ use flotilla_object::ObjectExt;
 use serde_json::Value;
 
 use super::Input;
+use crate::apply::removal::records;
 use crate::interpret::Kind;
-use crate::removal::records;
-use crate::schedule::apportion;
+use crate::place::schedule::apportion;
 
 const COMPLETIONS: &[&str] = &["spec", "completions"];
 

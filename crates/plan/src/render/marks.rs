@@ -7,9 +7,9 @@ use flotilla_api::work::Work;
 use flotilla_object::{ObjectExt, StringMap};
 use serde_json::Value;
 
-use crate::failover;
-use crate::handover::Share;
-use crate::retain::{SHARED_MAPS, entries};
+use crate::apply::retain::{SHARED_MAPS, entries};
+use crate::place::failover;
+use crate::place::handover::Share;
 
 pub(super) const BINDING_LABELS: [&str; 2] = [label::BINDING_ID, label::CLUSTER_BINDING_ID];
 pub(super) const BINDING_ANNOTATIONS: [&str; 3] =

@@ -6,10 +6,10 @@ use flotilla_api::binding::BindingSpec;
 use serde_json::{from_value, json};
 
 use super::*;
-use crate::failover::Situation;
-use crate::handover::Handover;
+use crate::apply::retain;
 use crate::interpret::Builtin;
-use crate::retain;
+use crate::place::failover::Situation;
+use crate::place::handover::Handover;
 
 /// A template, its binding and its overrides, with the Works stored so far.
 struct Scene {

@@ -4,7 +4,7 @@ use serde_json::{from_value, json};
 use super::{import::Change, *};
 use crate::{
     claim::{self, Claim, Ground},
-    verdict,
+    report::verdict,
 };
 
 fn service(mut spec: Value) -> MultiClusterService {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::World;
 use crate::{
-    custom::{Answer, Operation, Question},
     forecast::{self, Change},
+    interpret::customization::{Answer, Operation, Question},
     settings::Settings,
 };
 

@@ -19,15 +19,15 @@ use serde_json::Value;
 
 use super::World;
 use crate::{
-    bind,
-    capacity::{self, Assumed, Demand, FreeNodes, Promise, QuotaFacts},
-    dependencies,
+    claim::{bind, dependencies, skip::Skips},
     interpret::Interpreter,
-    member_hpa,
     pass::{Pass, Surroundings},
-    quota,
-    schedule::Peer,
-    skip::Skips,
+    place::{
+        capacity::{self, Assumed, Demand, FreeNodes, Promise, QuotaFacts},
+        quota,
+        schedule::Peer,
+    },
+    scale::member_hpa,
 };
 
 /// What was read from a member itself.

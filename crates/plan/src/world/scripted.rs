@@ -10,9 +10,9 @@ use flotilla_object::{ObjectExt, Time};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    custom::{self, Answer, Operation, Question, chain::Customized, scale::Scale, webhook},
-    interpret::{InterpretError, Result},
+use crate::interpret::{
+    InterpretError, Result,
+    customization::{self, Answer, Operation, Question, chain::Customized, scale::Scale, webhook},
 };
 
 /// Runs a script's function for a question.
@@ -62,7 +62,7 @@ impl Scripted {
     }
 
     fn scripts(&self, operation: Operation, object: &Value) -> Vec<(&str, &str)> {
-        custom::scripts(self.customizations.values().map(|it| &**it), operation, object)
+        customization::scripts(self.customizations.values().map(|it| &**it), operation, object)
     }
 
     /// A script goes before any webhook.
@@ -89,7 +89,7 @@ impl Customized for Scripted {
                 InterpretError(format!("{} of the customization {name}: {error}", operation.function()))
             })
         });
-        answers.collect::<Result<_>>().map(custom::merge)
+        answers.collect::<Result<_>>().map(customization::merge)
     }
 
     /// No decision reads a template's summed status before it is stored.

@@ -6,7 +6,7 @@
 use axum::response::{IntoResponse, Response};
 use flotilla_api::resources::{TWIN, published};
 use flotilla_object::{ApiResource, ObjectExt, yaml};
-use flotilla_plan::strategic;
+use flotilla_plan::admit::strategic;
 use flotilla_runtime::Client;
 use futures::TryStreamExt;
 use http::{HeaderValue, Method, StatusCode, header};

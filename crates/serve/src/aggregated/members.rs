@@ -11,7 +11,7 @@ use flotilla_api::cluster::{Cluster, LocalSecretReference, SyncMode};
 use flotilla_api::keys::condition;
 use flotilla_api::resources::CLUSTER;
 use flotilla_object::{Conditions, ObjectExt, digest};
-use flotilla_plan::impersonation::Grantees;
+use flotilla_plan::cluster::impersonation::Grantees;
 use flotilla_runtime::{Client, Endpoint, Key, Selection, Store, Stored, Task, builtin, watch};
 use http::HeaderMap;
 use parking_lot::Mutex;

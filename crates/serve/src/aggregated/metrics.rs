@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flotilla_api::keys::annotation::QUERIED_FROM;
 use flotilla_object::{ObjectExt, Quantity};
-use flotilla_plan::search::ResourcePath;
+use flotilla_plan::cluster::search::ResourcePath;
 use flotilla_runtime::Task;
 use http::{HeaderValue, Method};
 use parking_lot::Mutex;

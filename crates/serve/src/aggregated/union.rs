@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use flotilla_object::{ObjectExt, yaml};
-use flotilla_plan::search::{self, Position, ResourcePath, Scope};
+use flotilla_plan::cluster::search::{self, Position, ResourcePath, Scope};
 use futures::future::join_all;
 use http::{HeaderValue, Method};
 use serde_json::Value;

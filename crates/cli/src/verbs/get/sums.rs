@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{binding::Binding, names::Identity, resources::BINDING};
-use flotilla_plan::{bind, overview::Workload};
+use flotilla_plan::{claim::bind, overview::Workload};
 use flotilla_runtime::Selection;
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Error, Result, bail};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::promote;
+use flotilla_plan::claim::promote;
 use flotilla_runtime::{Api, ApiError, Client, Deletion};
 use serde_json::Value;
 

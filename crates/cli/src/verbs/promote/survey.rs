@@ -12,9 +12,12 @@ use flotilla_api::{
 };
 use flotilla_lua::World;
 use flotilla_object::{ApiResource, ObjectExt, Taint};
-use flotilla_plan::custom::{self, Answer, Operation, Question, webhook};
+use flotilla_plan::claim::{
+    promote,
+    skip::{self, Skips},
+};
+use flotilla_plan::interpret::customization::{self, Answer, Operation, Question, webhook};
 use flotilla_plan::interpret::{Builtin, Dependency, Interpreter};
-use flotilla_plan::{promote, skip, skip::Skips};
 use flotilla_runtime::{Client, Selection, builtin::NAMESPACE, clock, discovery, discovery::Discovery};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -141,10 +144,10 @@ impl<'a> Survey<'a> {
         let operation = Operation::Dependencies;
         let scripted: Vec<ResourceInterpreterCustomization> = list(self.plane, &resources::CUSTOMIZATION, "").await?;
         let (question, world) = (Question::new(operation, template), World { now: clock::now(), print: |_| () });
-        let answers = custom::scripts(&scripted, operation, template).into_iter().map(|(name, script)| {
+        let answers = customization::scripts(&scripted, operation, template).into_iter().map(|(name, script)| {
             flotilla_lua::ask(script, &question, world).map_err(|error| anyhow!("the customization {name}: {error}"))
         });
-        if let Some(Answer::Dependencies(found)) = custom::merge(answers.collect::<Result<_>>()?) {
+        if let Some(Answer::Dependencies(found)) = customization::merge(answers.collect::<Result<_>>()?) {
             return Ok(found);
         }
         let hooked: Vec<ResourceInterpreterWebhookConfiguration> =

@@ -1,7 +1,7 @@
 //! A node and a pod of the size that a cloud's are.
 
 use anyhow::Result;
-use flotilla_plan::capacity::{Excerpt, NodeFacts, PodFacts};
+use flotilla_plan::place::capacity::{Excerpt, NodeFacts, PodFacts};
 use serde_json::{Map, Value, json};
 
 use super::Size;

@@ -7,9 +7,9 @@ use super::parts::Part;
 use super::phases::{Mood::*, Phases, Shown};
 use super::status::{self, Status};
 use super::{Custom, PLAIN, SUSPEND, Size, is_set};
+use crate::apply::retain::entries;
 use crate::interpret::dependencies::{Needs, SECRET, walk};
 use crate::interpret::reports::count;
-use crate::retain::entries;
 
 const HELD: &[&str] = &["spec", "runPolicy", "suspend"];
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use flotilla_api::keys::annotation::CACHED_FROM;
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::search::{Filter, ResourcePath};
+use flotilla_plan::cluster::search::{Filter, ResourcePath};
 use flotilla_runtime::{Packed, Selection, Store, Stored, Task, watch};
 use futures::future::join_all;
 use parking_lot::Mutex;

@@ -1,7 +1,7 @@
 //! Search reads members with the controllers' credentials, so it must itself ask who may have their Secrets.
 
 use flotilla_object::ObjectExt;
-use flotilla_plan::search::ResourcePath;
+use flotilla_plan::cluster::search::ResourcePath;
 use flotilla_runtime::Client;
 use serde_json::json;
 

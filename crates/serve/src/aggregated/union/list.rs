@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_object::ObjectExt;
-use flotilla_plan::search::{Cursor, Position};
+use flotilla_plan::cluster::search::{Cursor, Position};
 use serde_json::{Value, json};
 
 use super::super::answer::{self, Answer, Refusal};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::IntoResponse;
 use flotilla_object::ObjectExt;
-use flotilla_plan::search::Position;
+use flotilla_plan::cluster::search::Position;
 use futures::{StreamExt, future, stream};
 use http::header;
 use serde_json::Value;

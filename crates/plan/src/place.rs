@@ -1,0 +1,8 @@
+//! Where a binding's object goes: choosing clusters, dividing replicas, and moving them without a gap.
+
+pub mod affinity;
+pub mod capacity;
+pub mod failover;
+pub mod handover;
+pub mod quota;
+pub mod schedule;
