@@ -38,6 +38,7 @@ mod scaling;
 mod search;
 mod services;
 mod third_party;
+mod tutorial;
 mod upgrade;
 mod verbs;
 mod webhook;
