@@ -88,6 +88,25 @@ agent:
     requests: {cpu: 20m, memory: 64Mi}
   extraCommandArgs: {}
 
+# For the Prometheus Operator, whose CRDs must be installed. See docs/monitoring.md.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    # The labels by which your Prometheus selects ServiceMonitors.
+    labels: {}
+    # How often to scrape; empty for Prometheus's own interval.
+    interval: ""
+  prometheusRule:
+    enabled: false
+    # The labels by which your Prometheus selects rules.
+    labels: {}
+    # More labels for every alert, to route it by.
+    alertLabels: {}
+    # The names of alerts to leave out.
+    disabled: []
+    # Alert when a certificate has fewer days left. Keep it under a fifth of the certificates' life.
+    certificateDays: 14
+
 # While true, the operator leaves the control plane alone.
 suspend: false
 # Whether uninstalling also deletes etcd's data, its encryption key and the certificate authority.

@@ -95,3 +95,24 @@ containers:
 {{- end -}}
 {{- toJson $out -}}
 {{- end }}
+
+{{/* Takes the root, the end of a Service's name, and its labels. That name becomes the label job, by which alerts select. */}}
+{{- define "flotilla.serviceMonitor" -}}
+{{- $root := index . 0 -}}
+{{- $monitor := $root.Values.monitoring.serviceMonitor -}}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ include "flotilla.name" $root }}-{{ index . 1 }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{ merge (dict) ($monitor.labels | default dict) (include "flotilla.labels" $root | fromJson) | toJson }}
+spec:
+  selector:
+    matchLabels: {{ index . 2 | toJson }}
+  endpoints:
+    - port: metrics
+      path: /metrics
+      {{- with $monitor.interval }}
+      interval: {{ quote . }}
+      {{- end }}
+{{- end }}
