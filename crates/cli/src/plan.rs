@@ -1,23 +1,15 @@
 //! `flotilla plan`: reads the files and the control plane, and prints what applying the one to the other would do.
 
-mod members;
 mod print;
-mod rehearsal;
-pub mod stored;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use flotilla_api::{names::Identity, resources};
+use flotilla_insight::load::{self, Manner};
 use flotilla_object::{ObjectExt, yaml};
-use flotilla_plan::forecast::{Unknown, forecast};
-use flotilla_runtime::{Client, Selection};
+use flotilla_runtime::Client;
 use serde_json::Value;
 
-use self::{
-    rehearsal::{Manner, Rehearsal},
-    stored::Stored,
-};
 use crate::{
     interpret::inputs,
     output::Format,
@@ -83,22 +75,8 @@ async fn plan(args: Args) -> Result<bool> {
         None => read(&args.filename, args.recursive)?,
     };
     let client = Client::new(&args.plane.config().await?)?;
-    let mut stored = Stored::read(&client, "").await?;
     let manner = Manner { server_side: args.server_side, force: args.force_conflicts, manager: args.field_manager };
-    let rehearsal = Rehearsal::run(&client, &stored.served, objects, args.namespace.as_deref(), &manner).await?;
-    stored.put(stored::list(&client, &resources::WORK, "", Selection::all()).await?)?;
-    stored.put(rehearsal.changes.iter().filter_map(|change| change.before.clone()))?;
-    stored.read_definitions(&Vec::from_iter(rehearsal.changes.iter().map(|it| Identity::of(&it.after)))).await?;
-
-    // A forecast tells what it looked for, and what is read for it may lead it further.
-    let mut forecast = loop {
-        let (forecast, consulted) = forecast(&stored.world, &rehearsal.changes).context("cannot read an object")?;
-        if !stored.read_templates(&consulted.templates).await? && !stored.read_members(&consulted).await {
-            break forecast;
-        }
-    };
-    forecast.unknown.extend(rehearsal.unknown);
-    forecast.unknown.extend(stored.unknown.into_iter().map(|message| Unknown { object: None, message }));
+    let forecast = load::what_if(&client, objects, args.namespace.as_deref(), &manner).await?;
     say(match args.output {
         Format::Json => serde_json::to_string_pretty(&print::json(&forecast))?,
         Format::Text => print::text(&forecast, Style::of_stdout(), !args.summary),

@@ -1,7 +1,6 @@
 //! `flotilla status`: the fleet on one screen, once or as it changes.
 
 mod print;
-mod sources;
 pub mod style;
 
 use std::{
@@ -10,10 +9,11 @@ use std::{
 };
 
 use anyhow::Result;
+use flotilla_insight::load::Watches;
 use flotilla_runtime::Client;
 use tokio::time::sleep;
 
-use self::{sources::Sources, style::Style};
+use self::style::Style;
 use crate::{output::Format, plane::PlaneFlags};
 
 /// The least time between two reports of a watch.
@@ -45,10 +45,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let (client, style) = (Client::new(&args.plane.config().await?)?, Style::of_stdout());
-    let mut sources = Sources::start(&client, args.namespace.unwrap_or_default()).await?;
+    let mut watches = Watches::start(&client, args.namespace.unwrap_or_default()).await?;
     let mut last = String::new();
     loop {
-        let report = sources.report().await;
+        let report = watches.report().await;
         let text = match args.output {
             Format::Json if args.watch => serde_json::to_string(&report)?,
             Format::Json => serde_json::to_string_pretty(&report)?,
@@ -71,6 +71,6 @@ pub async fn run(args: Args) -> Result<()> {
             return Ok(());
         }
         sleep(PAUSE).await;
-        sources.changed().await;
+        watches.changed().await;
     }
 }

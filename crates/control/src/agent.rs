@@ -10,14 +10,14 @@ use flotilla_api::{
 };
 use flotilla_object::digest;
 use flotilla_runtime::{Client, Key, Lease, Metrics, Priority, Queue, Selection, Store, clock, watch};
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     cache::CachedCluster,
     cluster::{PERIOD, status},
+    identity,
     interpreter::{LiveInterpreter, Sources},
-    member::{Courier, Member, Members},
+    member::{self, Courier, Member, Members},
     metrics::Meters,
 };
 
@@ -41,7 +41,7 @@ pub async fn run(plane: Client, member: Client, options: Options, metrics: &Metr
         let plane = plane.fenced(fence);
         Agent::run(member.clone().fenced_like(&plane), plane, options.clone(), meters.clone())
     };
-    let lease = Lease::new(&plane, namespace::CLUSTER, &options.cluster, &crate::identity(&options.identity));
+    let lease = Lease::new(&plane, namespace::CLUSTER, &options.cluster, &identity::replica(&options.identity));
     lease.lead(shutdown, &meters.leading, term).await;
 }
 
@@ -68,7 +68,7 @@ impl Drop for Term {
 
 impl Agent {
     async fn run(member: Client, plane: Client, options: Options, meters: Arc<Meters>) {
-        let id = crate::plane_id(&plane).await;
+        let id = identity::plane(&plane).await;
         let term = Term(Arc::new(Self::new(member, plane, id, options, meters)));
         let (agent, name) = (&term.0, &term.0.options.cluster);
         let (plane, works, sources) = (&agent.plane, &agent.courier.works, &agent.courier.interpreter.sources);
@@ -85,11 +85,7 @@ impl Agent {
 
         let passing = agent.clone();
         let _workers = [agent.queue.run(1, move |_, _| passing.clone().reconcile()), agent.courier.run_reports()];
-        loop {
-            agent.courier.meters.depth("members", agent.members.depth());
-            agent.courier.meters.depth("reports", agent.courier.unwritten());
-            sleep(Duration::from_secs(1)).await;
-        }
+        std::future::pending().await
     }
 
     fn new(member: Client, plane: Client, id: String, options: Options, meters: Arc<Meters>) -> Self {
@@ -102,8 +98,11 @@ impl Agent {
             let queue = queue.clone();
             move |change| queue.add(change.key.name.clone(), Priority::Fresh)
         });
+        let sources = Sources::new({
+            let (works, members) = (works.clone(), members.clone());
+            move |kinds| members.reinterpret(&works, kinds)
+        });
         // An agent has no templates, so nothing is ever put on their queue.
-        let sources = Sources::new(|_| {}, works.clone(), members.clone());
         let interpreter = LiveInterpreter::new(plane.clone(), sources, Queue::new("templates"));
         let courier = Courier::new(plane.clone(), id, works, interpreter, meters, || false);
         Self { options, plane, member, clusters, queue, members, courier }
@@ -148,7 +147,7 @@ impl Agent {
         }
         let (queue, client, models) = (self.queue.clone(), self.member.clone(), spec.resource_models.clone());
         let changed = Arc::new(move || queue.add(name.clone(), Priority::Fresh));
-        let member = Member::start(&metadata.name, settings, client, models, self.courier.clone(), changed);
+        let member = member::start(&metadata.name, settings, client, models, self.courier.clone(), changed);
         self.members.insert(member.clone());
         member
     }

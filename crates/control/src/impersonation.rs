@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use flotilla_api::{accounts, keys::label, names, resources, work::Work};
 use flotilla_object::ObjectMeta;
 use flotilla_plan::{
@@ -10,17 +10,27 @@ use flotilla_plan::{
     cluster::impersonation::{self, Grantees},
     report::verdict,
 };
-use flotilla_runtime::{Change, Key, Priority, Queue, Selection, Store, Task, builtin, watch};
+use flotilla_runtime::{Change, Client, Key, Priority, Queue, Selection, Store, Task, builtin, watch};
 use serde_json::Value;
 
 use crate::{
-    plane::Plane,
-    works::{let_go, store_work, withdraw},
+    cache::{CachedCluster, CachedWork},
+    events::Events,
+    works::WorkWriter,
 };
 
 const WORKERS: usize = 2;
-/// A pass reads the plane's own stores, which may hear of a change a moment later than the watches here.
+/// A reconcile reads the shared caches, which may hear of a change a moment later than the watches here.
 const CATCH_UP: Duration = Duration::from_secs(1);
+
+pub struct Context {
+    pub client: Client,
+    pub plane_id: String,
+    pub clusters: Arc<Store<CachedCluster>>,
+    pub works: Arc<Store<CachedWork>>,
+    pub writer: WorkWriter,
+    pub events: Arc<Events>,
+}
 
 struct Grants {
     roles: Arc<Store<Value>>,
@@ -29,10 +39,10 @@ struct Grants {
     works: Arc<Store<()>>,
 }
 
-pub fn start(plane: &Arc<Plane>) -> Vec<Task> {
+pub fn start(cx: &Arc<Context>) -> Vec<Task> {
     let queue: Arc<Queue<String>> = Queue::new("impersonation");
     let [roles, bindings] = [(); 2].map(|()| {
-        let (queue, clusters) = (queue.clone(), plane.clusters.clone());
+        let (queue, clusters) = (queue.clone(), cx.clusters.clone());
         Store::new(move |change: Change<'_, Value>| {
             if !change.replay {
                 clusters.keys("").into_iter().for_each(|cluster| queue.add(cluster.name, Priority::Fresh));
@@ -47,7 +57,7 @@ pub fn start(plane: &Arc<Plane>) -> Vec<Task> {
             queue.add_after(cluster.into(), Priority::Replay, CATCH_UP);
         })
     });
-    let api = |resource| plane.client.api(resource, "");
+    let api = |resource| cx.client.api(resource, "");
     let mut tasks = vec![
         watch(api(&builtin::CLUSTER_ROLE), Selection::all(), roles.clone()),
         watch(api(&builtin::CLUSTER_ROLE_BINDING), Selection::all(), bindings.clone()),
@@ -58,17 +68,17 @@ pub fn start(plane: &Arc<Plane>) -> Vec<Task> {
             works.clone(),
         ),
     ];
-    let (plane, grants) = (plane.clone(), Arc::new(Grants { roles, bindings, works }));
-    tasks.push(queue.run(WORKERS, move |name, _| reconcile(plane.clone(), grants.clone(), name)));
+    let (cx, grants) = (cx.clone(), Arc::new(Grants { roles, bindings, works }));
+    tasks.push(queue.run(WORKERS, move |name, _| reconcile(cx.clone(), grants.clone(), name)));
     tasks
 }
 
-async fn reconcile(plane: Arc<Plane>, grants: Arc<Grants>, name: String) -> Result<()> {
+async fn reconcile(cx: Arc<Context>, grants: Arc<Grants>, name: String) -> Result<()> {
     // Half of the grants would take the others' access away.
     grants.roles.synced().await;
     grants.bindings.synced().await;
     // What becomes of the Works of a cluster that is being removed is that removal's to decide.
-    let Some(cluster) = plane.clusters.get(&Key::new("", &name)).filter(|it| !it.0.metadata.is_terminating()) else {
+    let Some(cluster) = cx.clusters.get(&Key::new("", &name)).filter(|it| !it.0.metadata.is_terminating()) else {
         return Ok(());
     };
     let (roles, bindings) = (grants.roles.all(), grants.bindings.all());
@@ -76,10 +86,10 @@ async fn reconcile(plane: Arc<Plane>, grants: Arc<Grants>, name: String) -> Resu
 
     let namespace = names::execution_namespace(&name);
     let (mut others, mut are_applied) = (grants.works.keys(&namespace), true);
-    for manifest in impersonation::manifests(&plane.courier.plane, &cluster.0, &grantees).into_iter().flatten() {
+    for manifest in impersonation::manifests(&cx.plane_id, &cluster.0, &grantees).into_iter().flatten() {
         let key = Key::new(&namespace, &impersonation::work_name(&manifest));
         others.retain(|other| *other != key);
-        let cached = plane.works.get(&key);
+        let cached = cx.works.get(&key);
         // A user who propagates a role of this name has taken the matter over.
         if cached.as_ref().is_some_and(|cached| cached.template.is_some()) {
             continue;
@@ -87,33 +97,33 @@ async fn reconcile(plane: Arc<Plane>, grants: Arc<Grants>, name: String) -> Resu
         let existing = cached.map(|cached| cached.parse()).transpose()?;
         // The next Work is made when a deleted one has gone.
         if let Some(deleted) = existing.as_ref().filter(|work| work.metadata.is_terminating()) {
-            let_go(&plane, deleted).await?;
+            cx.writer.abandon(deleted).await?;
             are_applied = false;
             continue;
         }
         are_applied &= existing.as_ref().and_then(verdict::attempt).is_some_and(|(applied, _)| applied);
-        if store(&plane, ObjectMeta::named(&namespace, &key.name), manifest, existing).await? {
+        if store(&cx, ObjectMeta::named(&namespace, &key.name), manifest, existing).await? {
             let message = "The proxy's grants are on their way";
-            plane.step_on(&resources::CLUSTER, &cluster.0.metadata, "SyncImpersonationConfigSucceed", message);
+            cx.events.step_on(&resources::CLUSTER, &cluster.0.metadata, "SyncImpersonationConfigSucceed", message);
         }
     }
     // A role under an earlier name keeps the proxy working until its successor is there.
     for key in others.iter().filter(|key| are_applied && key.name.starts_with(names::IMPERSONATOR)) {
-        let Some(cached) = plane.works.get(key).filter(|cached| cached.template.is_none()) else { continue };
+        let Some(cached) = cx.works.get(key).filter(|cached| cached.template.is_none()) else { continue };
         let work = cached.parse()?;
         if work.spec.workload.manifests.first().is_some_and(accounts::is_grant) {
-            withdraw(&plane, &work, Cause::Unneeded).await?;
+            cx.writer.withdraw(&work, Cause::Unneeded).await?;
         }
     }
     Ok(())
 }
 
 /// Whether it wrote.
-async fn store(plane: &Plane, place: ObjectMeta, manifest: Value, existing: Option<Work>) -> Result<bool> {
+async fn store(cx: &Context, place: ObjectMeta, manifest: Value, existing: Option<Work>) -> Result<bool> {
     let work = impersonation::work(place, manifest, existing.as_ref(), &uuid::Uuid::new_v4().to_string());
     let differs = Some(&work) != existing.as_ref();
     if differs {
-        store_work(plane, &work).await.context("cannot store a Work")?;
+        cx.writer.store(&work).await.context("cannot store a Work")?;
     }
     Ok(differs)
 }

@@ -1,14 +1,14 @@
 //! The interpreter that the reconcilers use. For each operation the first of these that handles it answers:
 //! a customization's script, a webhook, the built-in rules, the CRD's scale subresource.
 //!
-//! Scripts and webhooks block the pass that asks them. `turns` bounds how many passes that can be, `recent` keeps a
+//! Scripts and webhooks block the pass that asks them. `permits` bounds how many passes that can be, `recent` keeps a
 //! failure from being paid for again and again, and `hook` stops calling a webhook that is down.
 
 mod chain;
 mod hook;
+mod permits;
 mod recent;
 mod sources;
-mod turns;
 
 use std::{
     sync::Arc,
@@ -22,51 +22,51 @@ use flotilla_plan::interpret::{
     InterpretError, Result,
     customization::{self, Answer, Operation, Question},
 };
-use flotilla_runtime::{Client, Priority, Queue, clock};
+use flotilla_runtime::{Backoff, Client, Priority, Queue, clock};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 pub use self::sources::{Affected, Sources};
 use self::{
-    recent::{Backoff, Recent},
+    permits::{Permit, Permits},
+    recent::Recent,
     sources::Source,
-    turns::{Turn, Turns},
 };
 
 /// A script that failed will mostly fail again, unless the machine was too busy for it.
-const SCRIPT_BACKOFF: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(600) };
-const WEBHOOK_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+const SCRIPT_BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(600));
+const WEBHOOK_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 const LONGEST_MESSAGE: usize = 700;
 
 pub struct LiveInterpreter {
     pub sources: Sources,
     client: Client,
     templates: Arc<Queue<Identity>>,
-    turns: Arc<Turns>,
+    permits: Arc<Permits>,
     recent: Recent,
 }
 
 impl LiveInterpreter {
-    /// A template goes back on `templates` when its turn has come, and when its failure is due another try.
+    /// A template goes back on `templates` when a permit is free, and when its failure is due another try.
     pub fn new(client: Client, sources: Sources, templates: Arc<Queue<Identity>>) -> Arc<Self> {
         let queue = templates.clone();
-        let turns = Turns::new(move |template, priority| queue.add(template, priority));
-        Arc::new(Self { sources, client, templates, turns, recent: Recent::default() })
+        let permits = Permits::new(move |template, priority| queue.add(template, priority));
+        Arc::new(Self { sources, client, templates, permits, recent: Recent::default() })
     }
 
     /// To be held for a pass over a template. `None` means that the pass must wait, and will be queued again.
-    pub fn template_turn(&self, template: &Identity, priority: Priority) -> Option<Turn> {
+    pub fn template_permit(&self, template: &Identity, priority: Priority) -> Option<Permit> {
         let may_block = self.sources.handle_kind(&template.group, &template.kind, |it| !it.is_about_a_copy());
-        self.turns.take(template, priority, may_block)
+        self.permits.take(template, priority, may_block)
     }
 
     /// To be held while asking about a member's copy, and never while waiting for the member.
-    pub async fn copy_turn(&self, manifest: &Value) -> Option<OwnedSemaphorePermit> {
+    pub async fn copy_permit(&self, manifest: &Value) -> Option<OwnedSemaphorePermit> {
         let (group, kind) = (manifest.group(), manifest.kind());
         if !self.sources.handle_kind(group, kind, Operation::is_about_a_copy) {
             return None;
         }
-        self.turns.for_copies(group, kind).acquire_owned().await.ok()
+        self.permits.for_copies(group, kind).acquire_owned().await.ok()
     }
 
     /// Changes with the script or the webhook that says what is retained of a copy; `None` if there is neither.

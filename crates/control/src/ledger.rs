@@ -1,7 +1,7 @@
-//! What ties bindings to each other: affinity groups, quotas, priorities, and the turns that keep decisions apart.
+//! What ties bindings to each other: affinity groups, quotas, priorities, and the locks that keep decisions apart.
 //!
 //! Nothing is counted here. Usage and groups are read from the stored bindings, which a pass has written through to
-//! the cache before it gives up its turn.
+//! the cache before it gives up its lock.
 
 mod classes;
 mod quotas;
@@ -17,17 +17,18 @@ use std::{
 use anyhow::Result;
 use flotilla_api::{names::Identity, resources};
 use flotilla_object::{ResourceList, add_resources};
-use flotilla_runtime::{Change, Priority, Queue, Selection, Store, Task, watch};
+use flotilla_runtime::{Change, Client, Priority, Queue, Selection, Store, Task, watch};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 pub use self::{classes::Classes, quotas::CachedQuota};
 use crate::{
-    Options,
-    cache::{BindingIndex, CachedBinding, CachedCluster, CachedWork, Group},
+    cache::{BindingIndex, CachedBinding, CachedCluster, CachedWork, Group, Twins},
+    events::Events,
     member::Members,
-    plane::Plane,
-    triggers::REPORT_DELAY,
+    options::Options,
+    template_queue::{self, REPORT_DELAY, TemplateQueue},
+    works::WorkWriter,
 };
 
 const WORKERS: usize = 4;
@@ -48,6 +49,18 @@ impl fmt::Display for Topic {
     }
 }
 
+pub struct Context {
+    pub client: Client,
+    pub ledger: Arc<Ledger>,
+    pub bindings: Arc<Twins<CachedBinding>>,
+    pub works: Arc<Store<CachedWork>>,
+    pub clusters: Arc<Store<CachedCluster>>,
+    pub members: Arc<Members>,
+    pub writer: WorkWriter,
+    pub template_queue: Arc<TemplateQueue>,
+    pub events: Arc<Events>,
+}
+
 pub struct Ledger {
     pub classes: Classes,
     /// How long a replica may be unschedulable before it is moved; `None` if it never is.
@@ -57,7 +70,7 @@ pub struct Ledger {
     enforces_quota: bool,
     quotas: Arc<Store<CachedQuota>>,
     queue: Arc<Queue<Topic>>,
-    turns: Mutex<HashMap<String, Weak<AsyncMutex<()>>>>,
+    locks: Mutex<HashMap<String, Weak<AsyncMutex<()>>>>,
 }
 
 impl Ledger {
@@ -68,17 +81,17 @@ impl Ledger {
             topics.add(Topic::Quotas(change.key.namespace.clone()), Priority::of_change(change.replay));
         });
         let (deschedule_after, enforces_quota) = (options.deschedule_after, options.enforce_quota);
-        let (room, turns) = Default::default();
-        Arc::new(Self { classes, deschedule_after, room, enforces_quota, quotas, queue, turns })
+        let (room, locks) = Default::default();
+        Arc::new(Self { classes, deschedule_after, room, enforces_quota, quotas, queue, locks })
     }
 
     /// Returns when the quotas have loaded. The other caches must have.
-    pub async fn start(plane: &Arc<Plane>) -> Vec<Task> {
-        let (ledger, worker) = (&plane.ledger, plane.clone());
-        let mut tasks = vec![watch(plane.client.api(&resources::QUOTA, ""), Selection::all(), ledger.quotas.clone())];
+    pub async fn start(cx: &Arc<Context>) -> Vec<Task> {
+        let (ledger, worker) = (&cx.ledger, cx.clone());
+        let mut tasks = vec![watch(cx.client.api(&resources::QUOTA, ""), Selection::all(), ledger.quotas.clone())];
         ledger.quotas.synced().await;
         tasks.push(ledger.queue.run(WORKERS, move |topic, _| reconcile(worker.clone(), topic)));
-        tasks.extend(ledger.deschedule_after.map(|after| Task::spawn(stranded::look_out(plane.clone(), after))));
+        tasks.extend(ledger.deschedule_after.map(|after| Task::spawn(stranded::look_out(cx.clone(), after))));
         tasks
     }
 
@@ -88,12 +101,12 @@ impl Ledger {
     }
 
     /// Waits until no other pass in the namespace is between a decision and its write.
-    pub async fn turn(&self, namespace: &str) -> OwnedMutexGuard<()> {
+    pub async fn lock(&self, namespace: &str) -> OwnedMutexGuard<()> {
         let lock = {
-            let mut turns = self.turns.lock();
-            turns.retain(|_, lock| lock.strong_count() > 0);
-            let lock = turns.get(namespace).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(namespace.into(), Arc::downgrade(&lock));
+            let mut locks = self.locks.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(namespace).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(namespace.into(), Arc::downgrade(&lock));
             lock
         };
         lock.lock_owned().await
@@ -134,27 +147,27 @@ impl Ledger {
 }
 
 /// What the bindings of a namespace use together, but for that of `except`.
-pub fn usage(plane: &Plane, namespace: &str, except: Option<&Identity>) -> ResourceList {
-    let (store, mut total) = (plane.bindings.store(namespace), ResourceList::new());
+pub fn usage(bindings: &Twins<CachedBinding>, namespace: &str, except: Option<&Identity>) -> ResourceList {
+    let (store, mut total) = (bindings.store(namespace), ResourceList::new());
     let bindings = store.keys(namespace).into_iter().filter_map(|key| store.get(&key));
     bindings.filter(|it| Some(&it.template) != except).for_each(|it| add_resources(&mut total, &it.entry().usage));
     total
 }
 
-async fn reconcile(plane: Arc<Plane>, topic: Topic) -> Result<()> {
+async fn reconcile(cx: Arc<Context>, topic: Topic) -> Result<()> {
     let retry = |bindings: Vec<Arc<CachedBinding>>| {
-        plane.queues.add_templates(bindings.iter().map(|binding| binding.template.clone()));
+        template_queue::add_all(&cx.template_queue, bindings.iter().map(|binding| binding.template.clone()));
     };
     match topic {
         Topic::Group(group) => {
-            retry(plane.bindings.find(&BindingIndex::Group(group)));
+            retry(cx.bindings.find(&BindingIndex::Group(group)));
             Ok(())
         }
         Topic::Quotas(namespace) => {
-            let mut waiting = plane.bindings.find(&BindingIndex::Waiting);
+            let mut waiting = cx.bindings.find(&BindingIndex::Waiting);
             waiting.retain(|binding| binding.template.namespace == namespace);
             retry(waiting);
-            quotas::reconcile(&plane, &namespace).await
+            quotas::reconcile(&cx, &namespace).await
         }
     }
 }

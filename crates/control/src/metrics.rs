@@ -1,10 +1,13 @@
 //! The reconcilers' metrics, under Karmada's names where it has the same one.
 
-use std::{sync::atomic::AtomicU64, time::Instant};
+use std::{
+    sync::atomic::AtomicU64,
+    time::{Duration, Instant},
+};
 
 use flotilla_api::cluster::Cluster;
 use flotilla_object::{Conditions, ObjectExt, ResourceList};
-use flotilla_runtime::Metrics;
+use flotilla_runtime::{ApiError, Exchange, Metrics};
 use prometheus_client::metrics::{
     counter::Counter,
     family::Family,
@@ -16,6 +19,7 @@ use serde_json::Value;
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
 type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 type Reading = fn(&Cluster) -> Option<f64>;
 
 const CLUSTER_GAUGES: [(&str, &str, Reading); 9] = [
@@ -40,28 +44,34 @@ pub struct Meters {
     pub updates: MemberWrites,
     pub deletes: MemberWrites,
     schedules: Counters,
-    depths: Gauges,
+    pub requests: MemberRequests,
+    deliveries: Histograms,
     clusters: [Gauges; CLUSTER_GAUGES.len()],
 }
 
 impl Meters {
     pub fn register(metrics: &Metrics) -> Self {
-        let durations = |name, help| {
-            let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 14));
-            Durations(metrics.register(name, help, Family::new_with_constructor(buckets)))
+        let histograms = |name, help| {
+            let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 18));
+            metrics.register(name, help, Family::new_with_constructor(buckets))
         };
+        let durations = |name, help| Durations(histograms(name, help));
         let counters = |name, help| metrics.register(name, help, Counters::default());
         Self {
             leading: metrics.register("leader_election_master_status", "1 on the replica that leads", Gauge::default()),
             propagation: durations("binding_sync_work_duration_seconds", "One pass from a template to its Works"),
-            execution: durations("work_sync_workload_duration_seconds", "One pass from a Work to its member"),
-            autoscaling: durations("federatedhpa_process_duration_seconds", "One pass over a FederatedHPA"),
-            cron: durations("cronfederatedhpa_process_duration_seconds", "One pass over a CronFederatedHPA"),
+            execution: durations("work_sync_workload_duration_seconds", "One reconcile from a Work to its member"),
+            autoscaling: durations("federatedhpa_process_duration_seconds", "One reconcile of a FederatedHPA"),
+            cron: durations("cronfederatedhpa_process_duration_seconds", "One reconcile of a CronFederatedHPA"),
             creates: MemberWrites(counters("create_resource_to_cluster", "Objects created on members")),
             updates: MemberWrites(counters("update_resource_to_cluster", "Objects updated on members")),
             deletes: MemberWrites(counters("delete_resource_from_cluster", "Objects deleted from members")),
             schedules: counters("karmada_scheduler_schedule_attempts", "Scheduling results that were news"),
-            depths: metrics.register("workqueue_depth", "Keys waiting for a worker", Gauges::default()),
+            requests: MemberRequests {
+                durations: histograms("member_request_duration_seconds", "Requests to a member, watches aside"),
+                errors: counters("member_request_errors", "Requests that a member failed, refused or did not answer"),
+            },
+            deliveries: histograms("template_delivery_duration_seconds", "From a change until a member has it"),
             clusters: CLUSTER_GAUGES.map(|(name, help, _)| metrics.register(name, help, Gauges::default())),
         }
     }
@@ -70,13 +80,17 @@ impl Meters {
         self.schedules.get_or_create(&vec![("result", if placed { "scheduled" } else { "error" }.into())]).inc();
     }
 
-    pub fn depth(&self, queue: &str, depth: usize) {
-        self.depths.get_or_create(&vec![("name", queue.into())]).set(depth as f64);
+    pub fn delivered(&self, cluster: &str, took: Duration) {
+        self.deliveries.get_or_create(&vec![("member_cluster", cluster.into())]).observe(took.as_secs_f64());
     }
 
     /// With no cluster, its series end.
     pub fn cluster(&self, name: &str, cluster: Option<&Cluster>) {
         let labels = vec![("member_cluster", name.to_owned())];
+        if cluster.is_none() {
+            self.deliveries.remove(&labels);
+            self.requests.durations.remove(&labels);
+        }
         for (gauges, (_, _, read)) in self.clusters.iter().zip(CLUSTER_GAUGES) {
             match cluster.and_then(read) {
                 Some(value) => drop(gauges.get_or_create(&labels).set(value)),
@@ -85,20 +99,43 @@ impl Meters {
         }
     }
 
-    /// A replica that no longer leads knows nothing of clusters or queues.
+    /// A replica that no longer leads knows nothing of clusters.
     pub fn stand_down(&self) {
-        self.clusters.iter().chain([&self.depths]).for_each(Family::clear);
+        self.clusters.iter().for_each(Family::clear);
     }
 }
 
-pub struct Durations(Family<Labels, Histogram, fn() -> Histogram>);
+pub struct Durations(Histograms);
 
 impl Durations {
-    pub async fn time<T, E>(&self, pass: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    pub async fn time<T, E>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let started = Instant::now();
-        let result = pass.await;
+        let result = work.await;
         self.0.get_or_create(&vec![outcome(&result)]).observe(started.elapsed().as_secs_f64());
         result
+    }
+}
+
+#[derive(Clone)]
+pub struct MemberRequests {
+    durations: Histograms,
+    errors: Counters,
+}
+
+impl MemberRequests {
+    /// For the client of one member.
+    pub fn observer(&self, cluster: &str) -> impl Fn(Exchange) + use<> {
+        let (Self { durations, errors }, labels) = (self.clone(), vec![("member_cluster", cluster.to_owned())]);
+        move |Exchange { took, error }| {
+            took.into_iter().for_each(|took| durations.get_or_create(&labels).observe(took.as_secs_f64()));
+            // Other refusals, such as 404 and 409, are answers about one object from a member that works.
+            let code = match error.map(ApiError::code) {
+                Some(Some(code @ (401 | 403 | 429 | 500..))) => code.to_string(),
+                Some(None) => "none".into(),
+                _ => return,
+            };
+            errors.get_or_create(&[&labels[..], &[("code", code)]].concat()).inc();
+        }
     }
 }
 

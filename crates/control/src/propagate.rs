@@ -1,172 +1,159 @@
-//! One pass over one template: its claim, its binding, its Works, and the status that comes back.
+//! Carries out the [pass](flotilla_plan::pass) over one template. What is written, and in which order, is decided there.
 //!
-//! One key covers all of them, so the binding is created already scheduled and our own passes never race for it.
+//! One key covers the template, its binding and its Works, so the binding is created already scheduled and our own
+//! passes never race for it.
 
-mod account;
-mod binding;
 mod claim;
-mod evict;
+mod context;
+mod executor;
 mod heirs;
-mod member_hpa;
-mod memory;
 mod pace;
+mod patience;
 mod report;
-mod settings;
 mod steps;
 mod surroundings;
 mod teardown;
 mod unreadable;
 mod witness;
-mod works;
+mod write;
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use flotilla_api::{binding::Binding, names::Identity, work::Work};
 use flotilla_object::ObjectExt;
-use flotilla_plan::{pass, report::verdict};
-use flotilla_runtime::{ApiError, Event, Priority};
+use flotilla_plan::{
+    pass::{Agenda, Next, Pass, Write},
+    reason::Wait,
+    report::verdict,
+};
+use flotilla_runtime::{ApiError, Priority};
 
-pub use self::{heirs::Heirs, memory::Memory, pace::Pace, settings::publish_settings};
+pub use self::{context::Context, pace::Pace};
+use self::{executor::Executor, write::is_race};
 use crate::{
-    cache::{BindingIndex, CachedCluster, Lookup, View, WorkIndex},
-    plane::Plane,
-    triggers::REPORT_DELAY,
+    cache::{BindingIndex, Lookup, WorkIndex},
+    template_queue::REPORT_DELAY,
 };
 
 /// How long a binding waits behind its changed Works, so that its write does not compete with those to the members.
 const HEAD_START: Duration = Duration::from_millis(30);
 
-/// What one pass works from.
-struct Pass<'a> {
-    plane: &'a Plane,
-    id: &'a Identity,
-    template: View,
-    holder: &'a claim::Holder,
-    clusters: Vec<Arc<CachedCluster>>,
-    /// The template's Works, kept up with what this pass writes.
-    works: Vec<Work>,
-}
-
-pub async fn reconcile(plane: Arc<Plane>, id: Identity, priority: Priority) -> Result<()> {
-    if priority == Priority::Idle && report::awaits_members(&plane, &id) {
+pub async fn reconcile(cx: Arc<Context>, id: Identity, priority: Priority) -> Result<()> {
+    if priority == Priority::Idle && report::awaits_members(&cx, &id) {
         return Ok(());
     }
-    let Some(_turn) = plane.live.template_turn(&id, priority) else { return Ok(()) };
-    plane.meters.propagation.time(run(&plane, &id, priority)).await
+    let Some(_permit) = cx.interpreter.template_permit(&id, priority) else { return Ok(()) };
+    cx.meters.propagation.time(run(&cx, &id, priority)).await
 }
 
-async fn run(plane: &Plane, id: &Identity, priority: Priority) -> Result<()> {
-    let bindings = plane.bindings.find(&BindingIndex::Template(id.clone()));
+async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
+    let bindings = cx.bindings.find(&BindingIndex::Template(id.clone()));
     let mut bindings: Vec<Binding> = bindings.iter().map(|cached| cached.parse()).collect::<Result<_>>()?;
-    let works = plane.works.find(&WorkIndex::Template(id.clone()));
+    let works = cx.works.find(&WorkIndex::Template(id.clone()));
     let mut works: Vec<Work> = works.iter().map(|cached| cached.parse()).collect::<Result<_>>()?;
-    heirs::store(plane, id, &mut works).await;
-    let lookup = plane.templates.lookup(id)?;
-
-    if !teardown::settle(plane, id, &lookup, &bindings, &works).await? {
-        return Ok(());
+    if let Some(retry) = cx.heirs.store(&cx.writer, id, &mut works).await {
+        cx.template_queue.add_after(id.clone(), Priority::Replay, retry);
     }
-    let Lookup::Found(views) = lookup else {
-        plane.memory.forget(id);
-        return Ok(());
+    let (lookup, clusters) = (cx.templates.lookup(id)?, cx.clusters.all());
+    let clusters = &Vec::from_iter(clusters.iter().map(|cached| &cached.0));
+
+    let goes_on = teardown::settle(cx, id, &lookup, &bindings, &works, clusters).await?;
+    let views = match lookup {
+        Lookup::Found(views) if goes_on => views,
+        Lookup::Found(_) | Lookup::Unknown => return Ok(()),
+        Lookup::Absent(_) => {
+            cx.events.forget(id);
+            cx.patience.end(id);
+            return Ok(());
+        }
     };
     // A binding made by hand for a template that has one already must not fight over its Works.
     bindings.sort_by_key(|binding| (binding.metadata.namespace != id.namespace, binding.metadata.creation_timestamp));
     let mut bindings = bindings.into_iter().peekable();
-    let stored = bindings.next_if(|binding| binding.metadata.namespace == id.namespace);
-    let Some((template, holder)) = claim::decide(plane, id, views, stored.as_ref()) else { return Ok(()) };
+    let binding = bindings.next_if(|binding| binding.metadata.namespace == id.namespace);
+    let Some((template, holder)) = claim::decide(cx, id, views, binding.as_ref()) else { return Ok(()) };
     if template.object.is_terminating() {
-        return teardown::end_pod(plane, &template).await;
+        return teardown::end_pod(cx, &template).await;
     }
 
-    let mut pass = Pass { plane, id, template, holder: &holder, clusters: plane.clusters.all(), works };
-    let result = pass.propagate(stored, priority).await;
+    let changed_at = cx.template_queue.queued_at(id).filter(|_| priority == Priority::Fresh);
+    let mut executor = Executor { cx, id, holder: &holder, clusters, changed_at, template, binding, works };
+    let result = match execute(&mut executor, priority).await {
+        // The template is about to be deleted too.
+        Err(error) if executor.binding.is_none() && error.downcast_ref().is_some_and(ApiError::is_namespace_ending) => {
+            Ok(())
+        }
+        result => result,
+    };
     if let Err(error) = &result
         && !error.downcast_ref().is_some_and(is_race)
     {
-        pass.notify(Event::warning("ApplyPolicyFailed", format!("{error:#}")));
+        executor.warn("ApplyPolicyFailed", format!("{error:#}"));
     }
     for surplus in bindings {
-        report::surplus(plane, surplus).await?;
+        report::surplus(cx, surplus).await?;
     }
     result
 }
 
-impl Pass<'_> {
-    async fn propagate(&mut self, stored: Option<Binding>, priority: Priority) -> Result<()> {
-        self.require_readable(stored.as_ref())?;
-        self.keep_inert().await?;
-        self.follow_member_hpas(stored.as_ref()).await?;
-        let claimed = self.claim(stored.as_ref()).await?;
-        let turn = self.take_turn(self.holder.policy()).await?;
-        let Some(mut draft) = self.draft(&claimed, stored.as_ref()) else {
-            return self.deliver(None, false).await?.result();
-        };
-
-        if let Some(stored) = stored.as_ref().filter(|stored| draft.ends(stored)) {
-            return self.end(stored).await;
-        }
-
-        // While the clusters stay the same, the Works need not wait for the binding.
-        let changed = stored.as_ref() != Some(&draft.binding);
-        let same_clusters = stored.as_ref().is_some_and(|stored| binding::has_same_works(stored, &draft.binding));
-        // Other passes wait for the turn, and so for the binding.
-        let same_clusters = same_clusters && turn.is_none();
-        if changed && !same_clusters {
-            draft.binding = match self.store_binding(&draft.binding).await {
-                // The template is about to be deleted too.
-                Err(error) if error.downcast_ref().is_some_and(ApiError::is_namespace_ending) => return Ok(()),
-                answer => answer?,
-            };
-            self.wrote(&draft.binding.metadata.resource_version);
-            self.announce_evictions(stored.as_ref(), &draft.binding);
-        }
-        drop(turn);
-        let delivered = self.deliver(Some(&draft.binding), draft.is_frozen()).await?;
-        if changed && same_clusters {
-            if delivered.wrote && self.plane.queues.templates.backlog() == 0 {
+async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<()> {
+    let Executor { cx, id, holder, .. } = *executor;
+    executor.require_readable()?;
+    if holder.policy().is_some_and(|(policy, _)| policy.spec.schedule_priority.is_some()) {
+        cx.ledger.classes.load(&cx.client).await?;
+    }
+    let (mut pass, mut lock, mut refusal) = (Pass::default(), None, None);
+    let (mut wrote_binding, mut wrote_works) = (false, false);
+    while let Some(agenda) = advance(executor, &mut pass) {
+        agenda.wake.into_iter().for_each(|time| executor.again_at(time));
+        for write in agenda.writes {
+            let is_binding = matches!(write, Write::StoreBinding(_));
+            if is_binding && wrote_works && cx.template_queue.backlog() == 0 {
                 tokio::time::sleep(HEAD_START).await;
             }
-            draft.binding = self.store_binding(&draft.binding).await?;
-            self.wrote(&draft.binding.metadata.resource_version);
+            wrote_binding |= is_binding;
+            wrote_works |= matches!(write, Write::StoreWorks(_));
+            let refusals = executor.write(write).await?;
+            refusals.iter().for_each(|(cluster, error)| pass.refused(cluster, error.to_string()));
+            if let Some((_, error)) = refusals.into_iter().next() {
+                refusal = Some(error);
+                break;
+            }
         }
-        if changed {
-            self.tell_binding(stored.as_ref(), &draft.binding);
+        agenda.notices.iter().for_each(|notice| executor.tell(notice));
+        if agenda.next == Next::Lock {
+            lock = Some(cx.ledger.lock(&id.namespace).await);
         }
-        self.announce_conflict(&draft);
-        self.finish_evictions(&mut draft.binding, &delivered).await?;
+        lock.take_if(|_| pass.has_stored_binding());
+    }
 
+    if let Some(binding) = executor.binding.as_ref().filter(|_| pass.is_due_a_report()) {
         // A rebalance would be repeated until its status is written, and a failure will not get better by waiting.
-        let urgent = verdict::is_rescheduling(&draft.binding) || delivered.has_failed();
-        if urgent || (priority != Priority::Fresh && !changed && !delivered.wrote) {
-            self.report(&draft, &delivered, urgent).await?;
+        let urgent = verdict::is_rescheduling(binding) || refusal.is_some();
+        if urgent || (priority != Priority::Fresh && !wrote_binding && !wrote_works) {
+            executor.report(&pass, urgent).await?;
         } else {
-            self.plane.queues.templates.add_after(self.id.clone(), Priority::Idle, REPORT_DELAY);
-        }
-        delivered.result()
-    }
-
-    /// Spares the template the pass that one of this pass's own writes would bring on.
-    fn wrote(&self, resource_version: &str) {
-        self.plane.queues.templates.wrote(self.id, resource_version);
-    }
-
-    /// The decisions, on the template and its Works as they now are.
-    fn steps(&self) -> pass::Pass<'_> {
-        let clusters = self.clusters.iter().map(|cached| &cached.0).collect();
-        pass::Pass { around: self, id: self.id, template: &self.template.object, clusters, works: &self.works }
-    }
-
-    /// Records an event on the template for a state that no condition shows, once while that state lasts.
-    fn notify(&self, event: Event) {
-        if self.plane.memory.is_news(self.id, &event) {
-            self.plane.events.record(&self.template.object, &event);
+            cx.template_queue.add_after(id.clone(), Priority::Idle, REPORT_DELAY);
         }
     }
+    refusal.map_or(Ok(()), |error| Err(anyhow::Error::new(error).context("cannot store a Work")))
 }
 
-/// A write that was based on a cache which had not caught up. The retry needs no telling.
-fn is_race(error: &ApiError) -> bool {
-    error.is_conflict() || error.is_not_found()
+/// The next agenda, with its assumptions counted, and with an eviction let through if the pace allows one.
+fn advance(executor: &Executor, pass: &mut Pass) -> Option<Agenda> {
+    executor.decide(|snapshot, caches| {
+        let mut agenda = pass.advance(snapshot)?;
+        if agenda.waits.iter().any(|wait| matches!(wait, Wait::EvictionPace(_))) {
+            match executor.cx.pace.wait(executor.id) {
+                Some(wait) => executor.again_after(wait),
+                None => {
+                    pass.allow_eviction();
+                    agenda = pass.advance(snapshot)?;
+                }
+            }
+        }
+        mem::take(&mut agenda.assumptions).into_iter().for_each(|assumption| caches.assume(assumption));
+        Some(agenda)
+    })
 }

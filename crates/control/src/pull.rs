@@ -8,10 +8,10 @@ mod welcome;
 use std::sync::Arc;
 
 use flotilla_object::ApiResource;
-use flotilla_runtime::{Client, Queue, Task, builtin};
+use flotilla_runtime::{Client, Queue, Store, Task, builtin};
 
 use self::{grants::Grants, heartbeats::Heartbeats};
-use crate::plane::Plane;
+use crate::cache::CachedCluster;
 
 static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
 static ROLE_BINDING: ApiResource =
@@ -31,10 +31,13 @@ impl Agents {
         Self { grants: Grants::new(client.clone(), clusters), heartbeats: Heartbeats::new(client) }
     }
 
-    pub async fn start(plane: &Arc<Plane>) -> Vec<Task> {
-        let mut tasks = plane.agents.grants.start().await;
-        tasks.extend(approver::start(plane));
-        tasks.push(Task::spawn(welcome::run(plane.client.clone())));
+    pub async fn start(&self, client: &Client, clusters: &Arc<Store<CachedCluster>>) -> Vec<Task> {
+        let mut tasks = self.grants.start().await;
+        tasks.extend(approver::start(&Arc::new(approver::Context {
+            client: client.clone(),
+            clusters: clusters.clone(),
+        })));
+        tasks.push(Task::spawn(welcome::run(client.clone())));
         tasks
     }
 }

@@ -16,17 +16,34 @@ use flotilla_api::{
 };
 use flotilla_object::{ObjectExt, Time};
 use flotilla_plan::scale::autoscale::History;
-use flotilla_runtime::{Change, Key, Priority, Queue, Selection, Store, Stored, Task, clock, watch};
+use flotilla_runtime::{Change, Client, Key, Priority, Queue, Selection, Store, Stored, Task, clock, watch};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::plane::Plane;
+use crate::{
+    cache::{CachedBinding, CachedCluster, Twins},
+    events::Events,
+    member::Members,
+    metrics::Meters,
+    served::Served,
+};
 
-/// A pass may spend seconds waiting for a member.
+/// A reconcile may spend seconds waiting for a member.
 const HPA_WORKERS: usize = 32;
 const WORKERS: usize = 4;
 /// The queue's timers do not follow the wall clock, so a long wait is made in parts.
 const LONGEST_WAIT: i64 = 60;
+
+pub struct Context {
+    pub client: Client,
+    pub scaling: Arc<Scaling>,
+    pub served: Arc<Served>,
+    pub bindings: Arc<Twins<CachedBinding>>,
+    pub clusters: Arc<Store<CachedCluster>>,
+    pub members: Arc<Members>,
+    pub events: Arc<Events>,
+    pub meters: Arc<Meters>,
+}
 
 pub struct Scaling {
     hpas: Requests,
@@ -94,14 +111,14 @@ impl Scaling {
     }
 
     /// Returns when the caches have loaded.
-    pub async fn start(plane: &Arc<Plane>) -> Vec<Task> {
-        let Self { hpas, crons, rebalancers, .. } = &plane.scaling;
+    pub async fn start(cx: &Arc<Context>) -> Vec<Task> {
+        let Self { hpas, crons, rebalancers, .. } = &*cx.scaling;
         let kinds = [(&FEDERATED_HPA, hpas), (&CRON_FEDERATED_HPA, crons), (&REBALANCER, rebalancers)];
-        let watches = kinds.map(|(kind, of)| watch(plane.client.api(kind, ""), Selection::all(), of.store.clone()));
+        let watches = kinds.map(|(kind, of)| watch(cx.client.api(kind, ""), Selection::all(), of.store.clone()));
         for (_, requests) in kinds {
             requests.store.synced().await;
         }
-        let [a, b, c] = std::array::from_fn(|_| plane.clone());
+        let [a, b, c] = std::array::from_fn(|_| cx.clone());
         let workers = [
             hpas.queue.run(HPA_WORKERS, move |key, _| hpa::reconcile(a.clone(), key)),
             crons.queue.run(WORKERS, move |key, _| cron::reconcile(b.clone(), key)),

@@ -2,7 +2,7 @@
 //! ServiceExport and ServiceImport alike.
 
 mod derived;
-mod pass;
+mod reconcile;
 mod status;
 
 use std::sync::Arc;
@@ -11,18 +11,31 @@ use anyhow::Result;
 use flotilla_api::{names::Identity, networking::MultiClusterService, resources};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_plan::services::{self, slices};
-use flotilla_runtime::{Change, Key, Priority, Queue, Selection, Store, Stored, Task, builtin, watch};
+use flotilla_runtime::{Change, Client, Key, Priority, Queue, Selection, Store, Stored, Task, builtin, watch};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use crate::{
-    cache::{CachedBinding, CachedCluster, CachedPolicy, CachedWork, WorkIndex},
-    plane::Plane,
-    triggers::{Queues, standing},
+    cache::{CachedBinding, CachedCluster, CachedPolicy, CachedWork, Templates, Twins, WorkIndex, standing},
+    events::Events,
+    template_queue::TemplateQueue,
+    works::WorkWriter,
 };
 
 static SLICE: ApiResource = ApiResource::namespaced("discovery.k8s.io", "v1", slices::KIND, "endpointslices");
 const WORKERS: usize = 8;
+
+pub struct Context {
+    pub client: Client,
+    pub services: Arc<Services>,
+    pub templates: Arc<Templates>,
+    pub bindings: Arc<Twins<CachedBinding>>,
+    pub works: Arc<Store<CachedWork>>,
+    pub clusters: Arc<Store<CachedCluster>>,
+    pub writer: WorkWriter,
+    pub events: Arc<Events>,
+}
 
 pub struct Services {
     queue: Arc<Queue<Key>>,
@@ -52,7 +65,8 @@ impl Stored for Derived {
 }
 
 impl Services {
-    pub fn new(queues: Queues) -> Arc<Self> {
+    /// A MultiClusterService queues its Service on `templates`, and tells `kinds` that Services may have to be watched.
+    pub fn new(templates: Arc<TemplateQueue>, kinds: Arc<Notify>) -> Arc<Self> {
         let queue = Queue::new("services");
         let [exports, imports] = [queue.clone(), queue.clone()].map(|queue| {
             Store::new(move |change: Change<Value>| queue.add(change.key.clone(), Priority::of_change(change.replay)))
@@ -66,15 +80,15 @@ impl Services {
         let services = Store::new(move |change: Change<Value>| {
             let priority = Priority::of_change(change.replay);
             own.add(change.key.clone(), priority);
-            queues.kinds.notify_one();
-            queues.templates.add(template(change.key), priority);
+            kinds.notify_one();
+            templates.add(template(change.key), priority);
         });
         Arc::new(Self { queue, services, exports, imports, derived_services, derived_slices })
     }
 
     /// Returns when the caches have loaded. Its workers wait for the other caches, so they start separately.
-    pub async fn load(plane: &Plane) -> Vec<Task> {
-        let Self { services, exports, imports, derived_services, derived_slices, .. } = &*plane.services;
+    pub async fn load(&self, client: &Client) -> Vec<Task> {
+        let Self { services, exports, imports, derived_services, derived_slices, .. } = self;
         let requests = [
             (&resources::MULTI_CLUSTER_SERVICE, services),
             (&resources::SERVICE_EXPORT, exports),
@@ -82,7 +96,7 @@ impl Services {
         ];
         let derived = [(&builtin::SERVICE, derived_services), (&SLICE, derived_slices)];
         let ours = Selection::labels(flotilla_api::keys::label::SERVICE_NAME);
-        let api = |kind| plane.client.api(kind, "");
+        let api = |kind| client.api(kind, "");
         let mut tasks = Vec::from(requests.map(|(kind, store)| watch(api(kind), Selection::all(), store.clone())));
         tasks.extend(derived.map(|(kind, store)| watch(api(kind), ours.clone(), store.clone())));
         for (_, store) in requests {
@@ -94,8 +108,8 @@ impl Services {
         tasks
     }
 
-    pub fn run(plane: Arc<Plane>) -> Task {
-        plane.services.queue.clone().run(WORKERS, move |key, _| pass::reconcile(plane.clone(), key))
+    pub fn run(cx: Arc<Context>) -> Task {
+        cx.services.queue.clone().run(WORKERS, move |key, _| reconcile::service(cx.clone(), key))
     }
 
     /// The policy by which a MultiClusterService claims this template, if one does.
@@ -131,8 +145,8 @@ impl Services {
     }
 }
 
-fn works(plane: &Plane, service: &Key) -> Vec<Arc<CachedWork>> {
-    plane.works.find(&WorkIndex::Service(service.clone()))
+fn works(cx: &Context, service: &Key) -> Vec<Arc<CachedWork>> {
+    cx.works.find(&WorkIndex::Service(service.clone()))
 }
 
 fn template(service: &Key) -> Identity {

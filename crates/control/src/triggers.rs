@@ -1,29 +1,20 @@
 //! Which keys each change on the control plane puts on which queue.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use flotilla_api::{
-    cluster::Cluster,
-    keys::condition,
-    names::{self, Identity},
-};
-use flotilla_object::Conditions;
+use flotilla_api::names::{self, Identity};
 use flotilla_runtime::{Change, Key, Priority, Queue};
 use tokio::sync::Notify;
 
 use crate::{
     cache::{
-        BindingIndex, CachedBinding, CachedCluster, CachedOverride, CachedPolicy, CachedWork, PolicyIndex, Scope,
-        Templates, Twins,
+        CachedBinding, CachedCluster, CachedOverride, CachedPolicy, CachedWork, PolicyIndex, Scope, Templates, Twins,
+        standing,
     },
     interpreter::Affected,
     member::Members,
+    template_queue::{REPORT_DELAY, add_all, add_unscheduled},
 };
-
-/// A change that touches more templates than this does not go ahead of changes to single ones.
-const FEW: usize = 64;
-/// Lets the reports of several members share one write.
-pub const REPORT_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub struct Queues {
@@ -40,19 +31,6 @@ impl Queues {
     pub fn new() -> Self {
         let (templates, policies, clusters) = (Queue::new("templates"), Queue::new("policies"), Queue::new("clusters"));
         Self { templates, policies, clusters, removals: Queue::new("removals"), kinds: Arc::default() }
-    }
-
-    pub fn add_templates(&self, templates: impl IntoIterator<Item = Identity>) {
-        let templates: Vec<Identity> = templates.into_iter().collect();
-        let priority = if templates.len() > FEW { Priority::Replay } else { Priority::Fresh };
-        templates.into_iter().for_each(|template| self.templates.add(template, priority));
-    }
-
-    /// Room has changed on some cluster.
-    pub fn add_unscheduled(&self, bindings: &Twins<CachedBinding>) {
-        for binding in bindings.find(&BindingIndex::Unscheduled) {
-            self.templates.add(binding.template.clone(), Priority::Idle);
-        }
     }
 
     pub fn on_policy(&self, templates: &Templates, change: Change<CachedPolicy>) {
@@ -77,7 +55,7 @@ impl Queues {
 
     pub fn on_interpreter(&self, templates: &Templates, is_affected: Affected) {
         let all = templates.covered_by(&Identity::new("", "", "", "").into());
-        self.add_templates(all.into_iter().filter(|template| is_affected(&template.group, &template.kind)));
+        add_all(&self.templates, all.into_iter().filter(|template| is_affected(&template.group, &template.kind)));
     }
 
     pub fn on_binding(&self, templates: &Templates, change: Change<CachedBinding>) {
@@ -112,7 +90,7 @@ impl Queues {
         }
         if edited && !change.replay {
             change.new.iter().flat_map(|work| &work.scales).for_each(|it| templates.recall(&it.clone().into()));
-            self.add_templates(change.both().flat_map(|work| work.scales.iter().cloned()));
+            add_all(&self.templates, change.both().flat_map(|work| work.scales.iter().cloned()));
         }
         let Some(cluster) = names::cluster_of(&change.key.namespace) else { return };
         if change.both().any(|work| work.obstructed || (work.is_undecided() && work.has_no_keeper())) {
@@ -132,22 +110,15 @@ impl Queues {
             return;
         }
         if change.old.map(|old| standing(&old.0)) == change.new.map(|new| standing(&new.0)) {
-            return self.add_unscheduled(bindings);
+            return add_unscheduled(&self.templates, bindings);
         }
         let bound = bindings.stores().flat_map(|store| store.all()).map(|binding| binding.template.clone());
-        self.add_templates(templates.covered_by(&Identity::new("v1", "Namespace", "", "").into()));
-        self.add_templates(bound);
+        add_all(&self.templates, templates.covered_by(&Identity::new("v1", "Namespace", "", "").into()));
+        add_all(&self.templates, bound);
     }
 
     fn add_covered(&self, templates: &Templates, scopes: impl Iterator<Item = Scope>) {
         let scopes: std::collections::BTreeSet<Scope> = scopes.collect();
-        self.add_templates(scopes.iter().flat_map(|scope| templates.covered_by(scope)));
+        add_all(&self.templates, scopes.iter().flat_map(|scope| templates.covered_by(scope)));
     }
-}
-
-/// All of a cluster that placement, overrides and status depend on, its room aside.
-pub fn standing(cluster: &Cluster) -> impl PartialEq {
-    let (meta, status) = (&cluster.metadata, &cluster.status);
-    let ready = status.conditions.is_true(condition::READY);
-    (&meta.labels, meta.is_terminating(), &cluster.spec, &status.api_enablements, ready)
 }

@@ -2,17 +2,20 @@
 
 mod idle;
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
-use flotilla_cli::duration;
-use flotilla_cli::pull::profile::ProfileFlags;
-use flotilla_install::membership::Member;
-use flotilla_install::membership::pull::{self, Enrolment, Profile, Report, Rotation};
-use flotilla_runtime::{Client, Key, Listener, Metrics, Task, shutdown, status};
+use flotilla_cli::{duration, pull::profile::ProfileFlags};
+use flotilla_install::membership::{
+    Member,
+    pull::{self, Enrolment, Profile, Report, Rotation},
+};
+use flotilla_runtime::{Backoff, Client, Key, Listener, Metrics, Task, shutdown, status};
 use flotilla_serve::gates::Gates;
 use tracing::{info, warn};
 
@@ -23,7 +26,7 @@ const ROTATION: &str = "certRotation";
 /// Karmada's other controllers of an agent. They are one here, and cannot be switched.
 const CONTROLLERS: [&str; 6] =
     ["*", "clusterStatus", "execution", "workStatus", "serviceExport", "endpointsliceCollect"];
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 
 /// Run the agent of a pull member, as `register` does for you
 ///
@@ -98,7 +101,7 @@ pub async fn run(args: Args) -> Result<()> {
     let rotation = args.rotation()?;
     let mut addresses = vec![address(&args.health_probe_bind_address)?, address(&args.metrics_bind_address)?];
     addresses.dedup();
-    logging::start(args.log_format);
+    let _logging = logging::start(args.log_format)?;
     let shutdown = shutdown::on_signal()?;
     info!(version = env!("CARGO_PKG_VERSION"), cluster = profile.name, "starting");
     args.idle.0.iter().for_each(|notice| warn!("{notice}"));
@@ -106,7 +109,7 @@ pub async fn run(args: Args) -> Result<()> {
         warn!("--feature-gates changes nothing: no work of an agent is behind a gate");
     }
 
-    let metrics = Metrics::default();
+    let metrics = Metrics::with_queues();
     let plane = Client::following(Some(&args.karmada_kubeconfig), args.karmada_context(), &metrics).await?;
     let (kubeconfig, context) = (args.kubeconfig.as_deref(), args.context.as_deref());
     let member = Member::connect(kubeconfig, context).await.context("cannot find the member")?;
@@ -143,15 +146,14 @@ pub async fn run(args: Args) -> Result<()> {
 
 /// Tries until the control plane knows the cluster as described, and gives the cluster's id.
 async fn enrol(plane: &Client, member: &Member, profile: &Profile) -> Result<String> {
-    let mut pause = Duration::from_millis(100);
+    let mut pauses = 0;
     loop {
         match pull::enrol(plane, member, profile).await {
             Ok(Enrolment::Done(id)) => return Ok(id),
             Ok(Enrolment::Refused(why)) => bail!(why),
             Err(error) => warn!("cannot enrol; trying again: {error:#}"),
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        BACKOFF.sleep(&mut pauses).await;
     }
 }
 

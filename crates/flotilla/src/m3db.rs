@@ -118,11 +118,7 @@ impl Command {
 impl Operator {
     async fn run(self) -> Result<()> {
         let format = if self.devel { LogFormat::Text } else { LogFormat::Json };
-        if self.debug {
-            logging::start_debugging(format)
-        } else {
-            logging::start(format)
-        }
+        let _logging = if self.debug { logging::start_debugging(format) } else { logging::start(format) }?;
         let shutdown = shutdown::on_signal()?;
         info!(version = env!("CARGO_PKG_VERSION"), "starting");
         // In Go's flags an empty text is as good as none.

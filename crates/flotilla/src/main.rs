@@ -6,6 +6,7 @@ mod m3db;
 mod memory;
 mod operator;
 mod serve;
+mod traces;
 
 use std::process::ExitCode;
 

@@ -51,7 +51,7 @@ pub async fn run(args: Args) -> Result<()> {
     if let Some(command) = args.command {
         return command.run(flotilla_serve::probe::admission).await;
     }
-    logging::start(args.log_format);
+    let _logging = logging::start(args.log_format)?;
     let shutdown = shutdown::on_signal()?;
     info!(version = env!("CARGO_PKG_VERSION"), "starting");
     let client = Client::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;

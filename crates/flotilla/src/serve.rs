@@ -89,7 +89,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    logging::start(args.log_format);
+    let _logging = logging::start(args.log_format)?;
     let shutdown = shutdown::on_signal()?;
     info!(version = env!("CARGO_PKG_VERSION"), "starting");
     for notice in gates::notices(&args.feature_gates).into_iter().chain(addons::notices(&args.addons)) {
@@ -123,7 +123,7 @@ pub async fn run(args: Args) -> Result<()> {
         step_events: args.step_events || args.all_features,
         loading,
     };
-    let metrics = Metrics::default();
+    let metrics = Metrics::with_queues();
     let client = Client::following(args.kubeconfig.as_deref(), args.context.as_deref(), &metrics).await?;
     let server = Server::start(client.clone(), serving, &metrics).await?;
     let result = match shutdown.run_until_cancelled(server.registered()).await {

@@ -46,7 +46,7 @@ pub struct Options {
 
 /// Keeps the CRD current, and reconciles while the lease is ours, until `shutdown`.
 pub async fn run(client: Client, options: Options, shutdown: CancellationToken) -> Result<()> {
-    let metrics = Metrics::default();
+    let metrics = Metrics::with_queues();
     let meters = Arc::new(Meters::register(&metrics));
     let (obstacle, mut seen) = watch::channel(Some("starting".to_owned()));
     let shown = seen.clone();

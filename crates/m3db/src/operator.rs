@@ -41,7 +41,7 @@ pub struct Options {
 
 /// Runs until `shutdown`. Whatever is missing is logged and shown at `/readyz`, and waited for.
 pub async fn run(client: Client, options: Options, shutdown: CancellationToken) -> Result<()> {
-    let metrics = Metrics::default();
+    let metrics = Metrics::with_queues();
     let meters = Arc::new(Meters::register(&metrics, &options.environment));
     let (obstacle, mut seen) = watch::channel(Some("starting".to_owned()));
     let shown = seen.clone();

@@ -32,9 +32,9 @@ use serde_json::{Value, json};
 use self::custom::Custom;
 pub(crate) use self::custom::switches;
 pub use self::dependencies::pod_dependencies;
-pub(crate) use self::kind::Kind;
+pub use self::kind::Kind;
 use self::reports::Reports;
-pub(crate) use self::reports::name_some;
+pub use self::reports::name_some;
 
 /// Why an object could not be interpreted, in words for its owner.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

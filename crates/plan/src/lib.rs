@@ -11,21 +11,22 @@
 //! | [`apply`] | what to write to, or delete from, that cluster |
 //! | [`report`] | the status that comes back |
 //!
-//! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`interpret`] tells every
+//! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`reason`] words what it says.
+//! [`interpret`] tells every
 //! stage what an object of each kind means. [`scale`], [`services`] and [`cluster`] decide for the other controllers.
 
 pub mod admit;
 pub mod apply;
 pub mod claim;
 pub mod cluster;
-pub mod explain;
-pub mod forecast;
 pub mod interpret;
-pub mod overview;
 pub mod pass;
 pub mod place;
+pub mod reason;
 pub mod render;
 pub mod report;
+#[cfg(test)]
+mod sample;
 pub mod scale;
 pub mod services;
 pub mod settings;

@@ -1,178 +1,147 @@
-//! The decisions of one pass over one template, in their order: claim, draft, schedule, keep to the quota, render.
+//! One pass over one template. Its order is written here, and nowhere else.
 //!
-//! The controllers take these steps among their caches and store the results. `plan` and `why` take them in a copy
-//! of what is stored, so all three come to the same answer.
+//! | step | decides |
+//! | --- | --- |
+//! | [`teardown`] | what a deleted template or binding leaves behind; the pass ends if there is any |
+//! | [`choose`] | the template's policy |
+//! | [`decide_binding`] | the edits to the template, and its binding with its clusters |
+//! | [`decide_works`] | each cluster's Work, and the copies that may go |
+//! | [`Pass::report`] | the status of the binding and of the template |
+//!
+//! Each decision reads a [`Snapshot`] and acts on nothing. It returns an [`Agenda`]: what to write and in which order,
+//! what it waits for, when to look again, and what to tell. A [`Pass`] hands the agendas out one by one. The controller
+//! carries them out on the API server, `flotilla plan` on a [copy](crate::world), and `flotilla why` prints them.
 
+mod agenda;
+mod assume;
+mod claim;
+mod course;
+mod deschedule;
 mod draft;
-mod place;
 mod prune;
 mod recall;
+mod render;
+mod schedule;
+#[cfg(test)]
+mod simulation;
+mod snapshot;
+mod status;
+mod teardown;
 #[cfg(test)]
 mod tests;
-mod works;
 
-use flotilla_api::{
-    binding::Binding,
-    cluster::Cluster,
-    keys::annotation,
-    names::{self, Identity},
-    policy::Policy,
-    quota::FederatedResourceQuota,
-    work::Work,
+use flotilla_api::binding::Binding;
+
+pub use self::{
+    agenda::{Agenda, Edit, Next, Removal, Write},
+    assume::Assumption,
+    claim::{choose, is_selected_in_any_version},
+    course::{Pass, Progress},
+    snapshot::{Snapshot, Source, Surroundings},
+    status::Report,
+    teardown::{Live, Presence, Read, Remains, Teardown, teardown},
 };
-use flotilla_object::{ObjectExt, ResourceList, Time};
-use serde_json::{Value, json};
-
-pub use self::{draft::Draft, place::Reserved, prune::Pruning, recall::Recall};
 use crate::{
-    claim::{
-        self, Choice, Claim, bind,
-        content::{self, Content},
-        selector,
-        skip::Skips,
-    },
-    interpret::{self, Interpreter},
-    place::{
-        capacity::{Demand, Promise},
-        schedule::Peer,
-    },
+    claim::bind,
+    place::{handover::Stay, schedule::Outcome},
+    reason::{Hold, Notice, Problems, Wait},
+    report::verdict::Delivery,
 };
 
-/// What a pass must know beyond its own template, binding and Works.
-pub trait Surroundings {
-    fn interpreter(&self) -> &dyn Interpreter;
-    fn skips(&self) -> &Skips;
-    fn now(&self) -> Time;
-    fn new_id(&self) -> String;
-    /// Whether a binding of this name, in the template's namespace, is another template's.
-    fn is_binding_name_taken(&self, name: &str) -> bool;
-    fn is_work_name_taken(&self, cluster: &str, name: &str) -> bool;
-    fn has_override(&self, namespace: &str, name: &str) -> bool;
-    /// Whether a Work in the cluster holds an autoscaler of the template.
-    fn is_autoscaled(&self, cluster: &str) -> bool;
-    /// Whether the binding of this namespace and name still wants a Work in the cluster, and has lost it.
-    fn lacks_work(&self, namespace: &str, binding: &str, cluster: &str) -> bool;
-    /// The versions that the template's kind is served in.
-    fn served(&self) -> Vec<String>;
-    fn priority_class(&self, name: &str) -> Option<i32>;
-    /// The quotas that bindings in the namespace must keep to.
-    fn quotas(&self, namespace: &str) -> Vec<FederatedResourceQuota>;
-    /// What a binding uses as it is stored.
-    fn charged(&self, binding: &Binding) -> ResourceList;
-    /// What the other bindings of its namespace use together.
-    fn used_by_others(&self, binding: &Binding) -> ResourceList;
-    /// The other workloads of its affinity group, and of its anti-affinity group.
-    fn peers(&self, binding: &Binding) -> [Vec<Peer>; 2];
-    /// At most `most` of the other bindings that wait for room or quota with a higher priority, the highest first.
-    fn waiting_above(&self, priority: i32, most: usize) -> Vec<Binding>;
-    /// How many more units fit for a workload with `own` pods there; `None` if the cluster's nodes are not known.
-    fn room(&self, cluster: &str, workload: &Identity, own: i64, demand: &Demand, ahead: &[Promise]) -> Option<i32>;
-    /// The time until which an eviction must wait; `None` lets it start.
-    fn eviction_turn(&self) -> Option<Time>;
-    /// Takes the time at which the answer will change by itself.
-    fn wake_at(&self, time: Option<Time>);
-    /// Takes a state that no condition shows.
-    fn warn(&self, reason: &'static str, message: String);
+#[derive(Default)]
+pub struct BindingDecision {
+    pub agenda: Agenda,
+    /// A changed binding that calls for the same Works as the stored one. It is written after them, since a member
+    /// waits for those.
+    pub deferred: Option<Binding>,
+    /// `None` if the binding was not ours to schedule on this pass.
+    pub scheduling: Option<Outcome>,
+    /// Why the template, as it now is, reaches no cluster.
+    pub hold: Option<Hold>,
 }
 
-pub struct Pass<'a> {
-    pub around: &'a dyn Surroundings,
-    pub id: &'a Identity,
-    pub template: &'a Value,
-    pub clusters: Vec<&'a Cluster>,
-    /// The template's Works, as stored.
-    pub works: &'a [Work],
+#[derive(Default)]
+pub struct WorksDecision {
+    pub agenda: Agenda,
+    pub problems: Problems,
+    /// The clusters that have more than the binding calls for, in order of name.
+    pub staying: Vec<(String, Stay)>,
+    /// A member has yet to answer, and is expected to.
+    pub is_pending: bool,
 }
 
-pub struct Claimed {
-    pub content: Content,
-    /// The policy is lazy, and the template has not changed since.
-    pub dormant: bool,
-}
-
-/// The template's policy. `served` are the versions that its kind is served in.
-pub fn choose<'a>(
-    template: &Value,
-    served: &[String],
-    skips: &Skips,
-    binding: Option<&Binding>,
-    policies: &[&'a Policy],
-) -> Option<Choice<'a>> {
-    if skips.object(template) {
-        return None;
-    }
-    let allowed = served.iter().map(String::as_str).filter(|version| !skips.kind(version, template.kind()));
-    let versions: Vec<&str> = allowed.chain([template.api_version()]).collect();
-
-    // A tool that replaces the template takes its marks off, and the binding then remembers the claim.
-    let marks = [Claim::id_in(|key| template.label(key)), Claim::id_in(|key| binding?.metadata.label(key))];
-    let holder = marks.into_iter().flatten().find(|id| policies.iter().any(|policy| Claim::of(policy).id == *id));
-    let namespace = template.namespace();
-    let names_it = |policy: &&Policy| {
-        let naming = policy.spec.resource_selectors.iter().filter(|selector| selector.namespace == namespace);
-        policy.metadata.namespace == namespace
-            || selector::best(&Vec::from_iter(naming.cloned()), template, &versions).is_some()
+/// Claims the template, drafts its binding, schedules that, and keeps it to the quota.
+pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecision {
+    let only = |agenda| BindingDecision { agenda, ..BindingDecision::default() };
+    let claimed = match snapshot.claim(progress.edited) {
+        claim::State::Settled(claimed) => claimed,
+        claim::State::Unsettled(edit) => return only(edit),
     };
-    match skips.must_be_named(namespace) {
-        true => claim::choose(template, &versions, holder, &Vec::from_iter(policies.iter().copied().filter(names_it))),
-        false => claim::choose(template, &versions, holder, policies),
+    if snapshot.depends_on_neighbours() && !progress.has_lock {
+        return only(Agenda { next: Next::Lock, ..Agenda::default() });
     }
+
+    let mut agenda = Agenda::default();
+    let Some(draft::Draft { mut binding, mut hold }) = snapshot.draft(&claimed, &mut agenda) else {
+        return only(agenda);
+    };
+    let mut scheduling = None;
+    if hold.is_none() {
+        scheduling = snapshot.schedule(&mut binding, progress.may_evict, &mut agenda);
+        snapshot.deschedule(&mut binding, scheduling.as_ref(), &mut agenda);
+        hold = snapshot.keep_to_quota(&mut binding);
+        agenda.assumptions = snapshot.assumptions(&binding, hold.is_some());
+    }
+    snapshot.list_left_behind(&mut binding);
+    if let Some(removals) = snapshot.end_if_unneeded(&binding) {
+        return only(Agenda { writes: removals, next: Next::Stop, ..Agenda::default() });
+    }
+
+    let is_outdated = bind::is_released(&binding) && !claimed.content.is_recorded_in(&binding);
+    let (hold, mut deferred) = (hold.or(is_outdated.then_some(Hold::Outdated)), None);
+    agenda.notices.extend(snapshot.eviction_news(&binding));
+    match snapshot.binding {
+        Some(stored) if *stored == binding => {}
+        // The neighbours wait for the lock, and so for the binding.
+        Some(stored) if bind::has_same_works(stored, &binding) && !snapshot.depends_on_neighbours() => {
+            deferred = Some(binding);
+        }
+        _ => agenda.writes.push(Write::StoreBinding(binding.into())),
+    }
+    BindingDecision { agenda, deferred, scheduling, hold }
 }
 
-/// Whether a policy would hold the template if every version that it names were served.
-pub fn is_selected_in_any_version(template: &Value, skips: &Skips, policies: &[&Policy]) -> bool {
-    let selectors = policies.iter().flat_map(|policy| &policy.spec.resource_selectors);
-    let versions = selectors.map(|selector| selector.api_version.clone());
-    let own = versions.filter(|version| flotilla_object::split_api_version(version).0 == template.group());
-    choose(template, &Vec::from_iter(own), skips, None, policies).is_some()
-}
-
-/// The state of the claim, and the merge patch that gives the template its policy's marks or takes them off.
-/// `random` becomes the salt of a Secret that needs one.
-pub fn claim(
-    template: &Value,
-    policy: Option<&Policy>,
-    binding: Option<&Binding>,
-    random: &str,
-) -> (Claimed, Option<Value>) {
-    // Our marks change a Secret's revision too, so that will do only for a mere dependency.
-    let was_claimed = policy.is_some() || binding.is_some_and(|binding| binding.spec.placement.is_some());
-    let salt = template.annotation(annotation::SALT).filter(|salt| !salt.is_empty());
-    let new_salt = Some(random).filter(|_| salt.is_none() && content::is_secret(template) && was_claimed);
-    let content = Content::of(template, salt.or(new_salt));
-    let dormant = policy.is_some_and(|policy| bind::is_dormant(policy, template, &content, binding));
-    let awaiting = (dormant && binding.is_none()).then_some(content.plain.as_str());
-    let mut patch = Claim::patch(policy.map(Claim::of).as_ref(), awaiting, template);
-    if let Some(salt) = new_salt {
-        let conditional = || json!({"metadata": {"resourceVersion": template.resource_version()}});
-        patch.get_or_insert_with(conditional).set_annotation(annotation::SALT, salt);
-    }
-    (Claimed { content, dormant }, patch)
-}
-
-impl<'a> Pass<'a> {
-    /// Whether a lazy policy has something to do once the template changes.
-    pub fn is_put_off(&self, policy: &Policy, claimed: &Claimed, binding: Option<&Binding>) -> bool {
-        claimed.dormant
-            && binding.is_none_or(|binding| {
-                let (mut woken, content) = (binding.clone(), &claimed.content.public);
-                claimed.content.blind(&mut woken);
-                let _ = bind::refresh(&mut woken, self.around.interpreter(), self.template, content, policy);
-                woken.spec != binding.spec
-            })
+/// Renders each cluster's Work, and then withdraws the copies that have been replaced. `decided`'s writes are done.
+pub fn decide_works(snapshot: &Snapshot, progress: &Progress, decided: &BindingDecision) -> WorksDecision {
+    let (binding, mut agenda) = (decided.deferred.as_ref().or(snapshot.binding), Agenda::default());
+    let recalls = snapshot.recalls(binding, &mut agenda);
+    if !recalls.is_empty() {
+        // The garbage collector may know of the template's deletion before the snapshot does.
+        agenda.writes.extend([Write::RequireCurrent].into_iter().chain(recalls));
+        return WorksDecision { agenda: Agenda { next: Next::Again, ..agenda }, ..WorksDecision::default() };
     }
 
-    pub fn cluster(&self, name: &str) -> Option<&'a Cluster> {
-        self.clusters.iter().copied().find(|cluster| cluster.metadata.name == name)
-    }
+    let (changed, problems) = snapshot.render(binding, decided.hold.as_ref(), &progress.refused);
+    let Some(binding) = binding else {
+        agenda.notices.extend((!problems.is_empty()).then(|| Notice::undelivered(&problems)));
+        agenda.writes.extend((!changed.is_empty()).then_some(Write::StoreWorks(changed)));
+        return WorksDecision { agenda, problems, ..WorksDecision::default() };
+    };
 
-    pub fn work_in(&self, cluster: &str) -> Option<&'a Work> {
-        self.works.iter().find(|work| names::cluster_of(&work.metadata.namespace) == Some(cluster))
-    }
+    // What may go is judged by the Works as they will be, so a copy waits for a successor that is only now written.
+    let works = render::once_stored(snapshot.works, &changed);
+    let after = Snapshot { works: &works, ..*snapshot };
+    let targets = after.targets(binding, &problems);
+    let is_pending = targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending));
+    let prune::Pruning { removed, staying } = after.prune(binding, &targets);
+    let going_on = after.evictions(binding, &targets, &mut agenda);
 
-    /// A Job or a Pod that has ended, and must not start anywhere again.
-    fn is_finished(&self) -> bool {
-        let status = self.template.get("status");
-        status.is_some_and(|status| interpret::is_finished(&self.id.group, &self.id.kind, status))
+    agenda.waits.extend(staying.iter().cloned().map(|(cluster, stay)| Wait::Copy { cluster, stay }));
+    agenda.writes.extend((!changed.is_empty()).then_some(Write::StoreWorks(changed)));
+    if !removed.is_empty() {
+        agenda.writes.extend([Write::RequireCurrent, Write::Remove(Removal::Copies(removed))]);
     }
+    agenda.writes.extend(decided.deferred.clone().map(|binding| Write::StoreBinding(binding.into())));
+    agenda.writes.extend(going_on.map(Write::KeepEvictions));
+    WorksDecision { agenda, problems, staying, is_pending }
 }

@@ -1,7 +1,5 @@
 //! A control plane as it was read at one moment, in which the controllers' steps can be taken and nothing is written.
 
-#[cfg(test)]
-pub(crate) mod sample;
 mod scene;
 mod scripted;
 

@@ -1,6 +1,14 @@
 //! A connection to one API server, on which every request has a deadline.
 
-use std::{fmt, path::Path, sync::Arc, time::Duration};
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fmt,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -33,6 +41,16 @@ pub struct Client {
     /// What goes before every path.
     prefix: Arc<str>,
     warn: fn(&str),
+    observer: Option<Observer>,
+}
+
+type Observer = Arc<dyn Fn(Exchange) + Send + Sync>;
+
+/// How one request went.
+pub struct Exchange<'a> {
+    /// `None` for a watch or another stream.
+    pub took: Option<Duration>,
+    pub error: Option<&'a ApiError>,
 }
 
 impl Client {
@@ -64,7 +82,16 @@ impl Client {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let server = format!("{}{port}", url.host().unwrap_or_default()).into();
         let namespace = config.default_namespace.as_str().into();
-        Self { pool, server, namespace, deadline: DEADLINE, fence: None, prefix: "".into(), warn: |_| () }
+        Self {
+            pool,
+            server,
+            namespace,
+            deadline: DEADLINE,
+            fence: None,
+            prefix: "".into(),
+            warn: |_| (),
+            observer: None,
+        }
     }
 
     /// The API server that this one proxies under `prefix`, on the same connections and credentials.
@@ -75,6 +102,11 @@ impl Client {
     /// A client that hands the text of each Warning header to `warn`.
     pub fn warning_by(self, warn: fn(&str)) -> Self {
         Self { warn, ..self }
+    }
+
+    /// A client that tells `observer` of each of its own requests.
+    pub fn observed_by(self, observer: impl Fn(Exchange) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 
     pub fn with_deadline(&self, deadline: Duration) -> Self {
@@ -141,7 +173,7 @@ impl Client {
     /// Starts a GET whose body has no deadline.
     pub async fn stream(&self, path: &str, accept: &str) -> Result<Body, ApiError> {
         let request = request(Method::GET, &self.at(path), accept, JSON, Vec::new())?;
-        Ok(self.within(self.deadline, self.start(request)).await?.into_body())
+        Ok(self.observe(None, self.within(self.deadline, self.start(request)).await)?.into_body())
     }
 
     /// Opens the WebSocket of an `exec` or an `attach`.
@@ -180,7 +212,14 @@ impl Client {
     }
 
     async fn whole(&self, request: Request<Bytes>) -> Result<Bytes, ApiError> {
-        self.within(self.deadline, async { self.collect(self.start(request).await?).await }).await
+        let began = Instant::now();
+        let answer = self.within(self.deadline, async { self.collect(self.start(request).await?).await }).await;
+        self.observe(Some(began.elapsed()), answer)
+    }
+
+    fn observe<T>(&self, took: Option<Duration>, answer: Result<T, ApiError>) -> Result<T, ApiError> {
+        self.observer.iter().for_each(|observer| observer(Exchange { took, error: answer.as_ref().err() }));
+        answer
     }
 
     /// Sends a request again when a 429 says when to. The server has not acted on it, so that is safe for a write too.
@@ -249,69 +288,5 @@ impl ServerVersion {
 impl fmt::Display for ServerVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{
-        io::{BufRead, BufReader, Write},
-        net::TcpListener,
-        time::Instant,
-    };
-
-    use super::*;
-
-    /// A server that makes each answer from the request's head, in lower case.
-    fn server(mut answer: impl FnMut(&str) -> &'static str + Send + 'static) -> Config {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        std::thread::spawn(move || {
-            for mut socket in listener.incoming().flatten() {
-                let head = BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-                let answer = answer(&String::from_iter(head).to_lowercase());
-                write!(socket, "HTTP/1.1 {answer}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
-            }
-        });
-        let mut config = Config::new(url.parse().unwrap());
-        config.root_cert = Some(Vec::new());
-        config
-    }
-
-    /// A client of a server that gives these answers in turn.
-    fn answered(answers: &'static [&'static str]) -> Client {
-        let mut answers = answers.iter();
-        Client::new(&server(move |_| answers.next().unwrap())).unwrap()
-    }
-
-    #[tokio::test]
-    async fn a_plugin_is_asked_again_when_its_token_is_refused() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let issue = |token: &str| {
-            let status = serde_json::json!({"token": token, "expirationTimestamp": "2999-01-01T00:00:00Z"});
-            std::fs::write(file.path(), serde_json::json!({"kind": "ExecCredential", "status": status}).to_string())
-        };
-        let mut config = server(|head| if head.contains("bearer second") { "200 OK" } else { "401 No" });
-        let plugin = serde_json::json!({"command": "cat", "args": [file.path()], "interactiveMode": "Never"});
-        config.auth_info.exec = serde_json::from_value(plugin).unwrap();
-        issue("first").unwrap();
-        let client = Client::new(&config).unwrap();
-        issue("second").unwrap();
-        assert_eq!(client.get("/", JSON).await.unwrap_err().code(), Some(401));
-        client.get("/", JSON).await.unwrap();
-    }
-
-    #[tokio::test]
-    async fn only_a_429_that_names_a_short_pause_is_sent_again() {
-        let began = Instant::now();
-        answered(&["429 Busy\r\nRetry-After: 1", "200 OK"]).get("/", JSON).await.unwrap();
-        assert!(began.elapsed() >= Duration::from_secs(1));
-        for (answers, code) in [
-            (&["429 Busy", "200 OK"], 429),
-            (&["429 Busy\r\nRetry-After: 600", "200 OK"], 429),
-            (&["503 Down\r\nRetry-After: 1", "200 OK"], 503),
-        ] {
-            assert_eq!(answered(answers).get("/", JSON).await.unwrap_err().code(), Some(code));
-        }
     }
 }

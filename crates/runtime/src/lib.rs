@@ -5,6 +5,7 @@
 //! ```
 
 mod api;
+mod backoff;
 mod body;
 pub mod builtin;
 mod client;
@@ -33,8 +34,9 @@ mod watch;
 mod webhook;
 
 pub use api::{Api, Deletion, FIELD_MANAGER, Manner, Selection};
+pub use backoff::Backoff;
 pub use body::stamp;
-pub use client::{Client, ServerVersion};
+pub use client::{Client, Exchange, ServerVersion};
 pub use endpoint::Endpoint;
 pub use error::ApiError;
 pub use events::{Event, Recorder};

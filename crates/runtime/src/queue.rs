@@ -1,5 +1,6 @@
 //! A work queue of keys, with priorities, delays and backoff. A key is never worked on twice at once.
 
+mod meters;
 mod schedule;
 
 use std::{fmt::Display, hash::Hash, panic::AssertUnwindSafe, sync::Arc, time::Duration};
@@ -12,21 +13,39 @@ use tokio::{
     task::JoinSet,
     time::{Instant, sleep_until},
 };
+use tracing::{Instrument, field};
 
 pub use self::schedule::Priority;
-use self::schedule::Schedule;
+use self::{meters::Meters, schedule::Schedule};
 use crate::{ApiError, Task, store::revision};
 
 pub struct Queue<K> {
     name: &'static str,
     schedule: Mutex<Schedule<K>>,
     changed: Notify,
+    cluster: Option<String>,
+    meters: Meters,
+}
+
+impl<K> Drop for Queue<K> {
+    fn drop(&mut self) {
+        self.meters.depth.dec_by(self.schedule.get_mut().depth() as i64);
+    }
 }
 
 impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
-    /// `name` is for logs.
+    /// `name` is for logs, spans and metrics.
     pub fn new(name: &'static str) -> Arc<Self> {
-        Arc::new(Self { name, schedule: Mutex::default(), changed: Notify::new() })
+        Self::with(name, None)
+    }
+
+    /// A queue whose work is all on one cluster, which its spans name.
+    pub fn for_cluster(name: &'static str, cluster: &str) -> Arc<Self> {
+        Self::with(name, Some(cluster.into()))
+    }
+
+    fn with(name: &'static str, cluster: Option<String>) -> Arc<Self> {
+        Arc::new(Self { name, schedule: Mutex::default(), changed: Notify::new(), cluster, meters: Meters::of(name) })
     }
 
     pub fn add(&self, key: K, priority: Priority) {
@@ -68,6 +87,11 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
         self.schedule.lock().is_failing(key)
     }
 
+    /// When a key that is running was queued.
+    pub fn queued_at(&self, key: &K) -> Option<std::time::Instant> {
+        self.schedule.lock().origin(key).map(|origin| origin.since.into_std())
+    }
+
     /// How many keys are waiting for a worker, those of idle priority aside.
     pub fn backlog(&self) -> usize {
         self.schedule.lock().backlog()
@@ -89,11 +113,7 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
             loop {
                 let now = Instant::now();
                 while let Some((key, priority)) = queue.edit(|schedule| schedule.next(workers, now)) {
-                    let (queue, pass) = (queue.clone(), reconcile(key.clone(), priority));
-                    running.spawn(async move {
-                        let result = AssertUnwindSafe(pass).catch_unwind().await;
-                        queue.finish(key, result.unwrap_or_else(|_| Err(anyhow!("the pass panicked"))));
-                    });
+                    running.spawn(queue.clone().work(key.clone(), reconcile(key, priority)));
                 }
                 let wake = queue.edit(|schedule| schedule.next_timer());
                 tokio::select! {
@@ -105,17 +125,44 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
         })
     }
 
+    async fn work(self: Arc<Self>, key: K, reconcile: impl Future<Output = Result<()>>) {
+        let (origin, began) = (self.schedule.lock().origin(&key), Instant::now());
+        let span = tracing::info_span!(
+            "reconcile",
+            queue = self.name,
+            %key,
+            cluster = self.cluster.as_deref(),
+            cause = origin.map(|origin| origin.cause.name()),
+            otel.status_code = field::Empty,
+        );
+        origin.into_iter().for_each(|origin| self.meters.waited.observe((began - origin.since).as_secs_f64()));
+        let result = AssertUnwindSafe(reconcile).catch_unwind().instrument(span.clone()).await;
+        let result = result.unwrap_or_else(|_| Err(anyhow!("the reconcile panicked")));
+        self.meters.worked.observe(began.elapsed().as_secs_f64());
+        if result.is_err() {
+            self.meters.retries.inc();
+            span.record("otel.status_code", "error");
+        }
+        self.finish(key, result);
+    }
+
     fn finish(&self, key: K, result: Result<()>) {
         let failures = self.edit(|schedule| schedule.finish(&key, result.is_ok(), Instant::now()));
         let Err(error) = result else { return };
         // A write that lost a race is routine, and a lasting failure needs no line for every try.
         let raced = error.downcast_ref::<ApiError>().is_some_and(|error| error.is_conflict() || error.is_not_found());
         if failures.is_power_of_two() && (!raced || failures >= 8) {
-            tracing::warn!(queue = self.name, %key, failures, error = format!("{error:#}"), "will try again");
+            tracing::warn!(queue = self.name, cluster = self.cluster, %key, failures, error = format!("{error:#}"), "will try again");
         }
     }
 
     fn edit<T>(&self, change: impl FnOnce(&mut Schedule<K>) -> T) -> T {
-        change(&mut self.schedule.lock())
+        let mut schedule = self.schedule.lock();
+        let (depth, added) = (schedule.depth(), schedule.added);
+        schedule.now = Instant::now();
+        let answer = change(&mut schedule);
+        self.meters.depth.inc_by(schedule.depth() as i64 - depth as i64);
+        self.meters.adds.inc_by(schedule.added - added);
+        answer
     }
 }

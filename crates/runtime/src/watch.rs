@@ -7,19 +7,19 @@ use std::{sync::Arc, time::Duration};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 pub use self::sieve::Sieve;
 use crate::{
-    Api, ApiError, Selection, Store, Stored, Task,
+    Api, ApiError, Backoff, Selection, Store, Stored, Task,
     api::{Page, escape},
     body::{Header, HeaderMeta, decode},
     store::revision,
 };
 
 const WATCH_LIFE: Duration = Duration::from_secs(290);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), LONGEST_PAUSE);
 /// Far above any object that an API server stores.
 const EVENT_LIMIT: usize = 64 << 20;
 
@@ -47,7 +47,7 @@ struct WatchEvent<'a> {
 
 impl<T: Stored> Watcher<T> {
     async fn run(mut self) {
-        let mut pause = FIRST_PAUSE;
+        let mut pauses = 0;
         loop {
             let started = Instant::now();
             if let Err(error) = self.follow().await {
@@ -65,11 +65,11 @@ impl<T: Stored> Watcher<T> {
                 }
             }
             if started.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+                pauses = 0;
             }
             tokio::select! {
-                () = sleep(pause) => pause = (pause * 2).min(LONGEST_PAUSE),
-                () = self.store.retry.notified() => pause = FIRST_PAUSE,
+                () = BACKOFF.sleep(&mut pauses) => {}
+                () = self.store.retry.notified() => pauses = 0,
             }
         }
     }

@@ -1,29 +1,31 @@
 //! Registers the namespaces, CRDs, webhook configurations and APIServices, and keeps them registered.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use axum::http::Method;
-use flotilla_api::keys::{label, namespace};
-use flotilla_api::{OLDEST_PLANE, crds};
-use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_runtime::builtin::{
-    API_SERVICE, CUSTOM_RESOURCE_DEFINITION, MUTATING_WEBHOOK_CONFIGURATION, NAMESPACE, SERVICE,
-    VALIDATING_WEBHOOK_CONFIGURATION,
+use flotilla_api::{
+    OLDEST_PLANE, crds,
+    keys::{label, namespace},
 };
-use flotilla_runtime::registration::{Entry, Standing, is_established};
-use flotilla_runtime::{Client, ServerVersion, Store, Task};
+use flotilla_object::{ApiResource, ObjectExt};
+use flotilla_runtime::{
+    Backoff, Client, ServerVersion, Store, Task,
+    builtin::{
+        API_SERVICE, CUSTOM_RESOURCE_DEFINITION, MUTATING_WEBHOOK_CONFIGURATION, NAMESPACE, SERVICE,
+        VALIDATING_WEBHOOK_CONFIGURATION,
+    },
+    registration::{Entry, Standing, is_established},
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, OnceCell, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::{Notify, OnceCell, watch},
+    time::{Instant, timeout},
+};
 use tracing::{info, warn};
 
-use crate::api_services::ApiServices;
-use crate::status::Stage;
-use crate::{Advertised, VERSION, certificates, hooks, probe};
+use crate::{Advertised, VERSION, api_services::ApiServices, certificates, hooks, probe, status::Stage};
 
 const KINDS: [&ApiResource; 6] = [
     &NAMESPACE,
@@ -34,8 +36,7 @@ const KINDS: [&ApiResource; 6] = [
     &API_SERVICE,
 ];
 const REQUESTS_AT_ONCE: usize = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
 /// Shorter trouble is the API server catching up, and not worth a line in the log.
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 
@@ -97,7 +98,7 @@ impl Registrar {
 
     /// Tries until all is registered and works. Says whether some of it is another replica's.
     async fn settle(&mut self) -> bool {
-        let (began, mut pause, mut logged) = (Instant::now(), FIRST_PAUSE, String::new());
+        let (began, mut pauses, mut logged) = (Instant::now(), 0, String::new());
         loop {
             let obstacle = match self.pass().await {
                 Ok(by_peer) => return by_peer,
@@ -112,8 +113,7 @@ impl Registrar {
                     *why = obstacle;
                 }
             });
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            BACKOFF.sleep(&mut pauses).await;
             self.claim |= self.reload_ca().await;
         }
     }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use flotilla_insight::forecast::{Action, Forecast, Outcome, Shift};
 use flotilla_object::yaml;
-use flotilla_plan::forecast::{Action, Forecast, Outcome, Shift};
 use serde_json::{Value, json};
 use similar::TextDiff;
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_plan::overview::{ClusterRow, Overview, Trouble, Usage, Workload};
-
-use super::{
-    sources::Report,
-    style::{Colour, Style, count, names, one_line},
+use flotilla_insight::{
+    load::Report,
+    overview::{ClusterRow, Overview, Trouble, Usage, Workload},
 };
+
+use super::style::{Colour, Style, count, names, one_line};
 
 /// How many objects are listed under one heading, and how much of each message, unless all are asked for.
 const MOST_ROWS: usize = 10;
 const LONGEST_MESSAGE: usize = 160;
+const LEFT_BEHIND: &str = "Left behind, with the command that deletes each";
 const BAR_WIDTH: usize = 8;
 
 type Cell = (String, Option<Colour>);
@@ -34,7 +35,7 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
         let cut = |message: &str| match message
             .char_indices()
             .nth(LONGEST_MESSAGE)
-            .filter(|_| !all && !message.starts_with("flotilla "))
+            .filter(|_| !all && title != LEFT_BEHIND)
         {
             Some((end, _)) => format!("{}…", &message[..end]),
             None => message.into(),
@@ -72,7 +73,7 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
         section(title, colour, entries.collect());
     }
     let left = left_behind.iter().map(|it| (format!("{} on {}", it.object, it.cluster), it.command.as_str()));
-    section("Left behind, with the command that deletes each", Colour::Yellow, left.collect());
+    section(LEFT_BEHIND, Colour::Yellow, left.collect());
     let idle = idle_policies.iter().map(|it| (it.policy.to_string(), it.message.as_str()));
     section("Policies that match nothing", Colour::Yellow, idle.collect());
     let unselected = unselected.iter().map(|it| (it.to_string(), ""));

@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
+pub use flotilla_insight::one_line;
+
 /// How many of a long list are named.
 const MOST_NAMES: usize = 5;
 
@@ -29,11 +31,6 @@ impl Style {
     pub fn paint(self, colour: Colour, text: &str) -> String {
         if self.is_coloured { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.into() }
     }
-}
-
-/// Others' text must not steer the terminal, nor pass for a line of ours.
-pub fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 /// Such as `1 cluster` or `3 clusters`.

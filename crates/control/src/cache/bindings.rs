@@ -10,10 +10,10 @@ use flotilla_api::{
 };
 use flotilla_object::{ApiResource, Conditions, ResourceList, digest};
 use flotilla_plan::{claim::bind, place::quota};
-use flotilla_runtime::{Store, Stored};
+use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
-use super::{Kind, Packed, key_of};
+use super::{kind::Kind, phrases::Packed};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BindingIndex {
@@ -70,7 +70,7 @@ pub struct CachedBinding {
 impl CachedBinding {
     /// Takes in the answer to a write.
     pub fn record(store: &Store<Self>, answer: &Binding) {
-        store.record_with(key_of(&answer.metadata), &answer.metadata.resource_version, || Self::of(answer));
+        store.record_with(Key::of_meta(&answer.metadata), &answer.metadata.resource_version, || Self::of(answer));
     }
 
     fn of(binding: &Binding) -> Result<Self> {

@@ -12,7 +12,7 @@ use flotilla_object::{LabelSelector, LabelSketch, ObjectExt};
 use flotilla_runtime::{Key, Stored};
 use serde_json::Value;
 
-use super::{Kind, Scope, Twins, pattern};
+use super::{kind::Kind, templates::Scope, twins::Twins};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PolicyIndex {
@@ -120,6 +120,11 @@ fn lookups(template: &Identity) -> impl Iterator<Item = Identity> {
 
 fn distinct<T>(found: impl Iterator<Item = Arc<T>>, key: impl Fn(&T) -> Key) -> Vec<Arc<T>> {
     found.map(|item| (key(&item), item)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+/// The identity under which a selector is indexed: an empty namespace or name stands for any.
+fn pattern(of: &Identity, namespace: &str, name: &str) -> Identity {
+    Identity { namespace: namespace.into(), name: name.into(), ..of.clone() }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Works, packed, and found by their template or by the kinds that they hold for a member.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use flotilla_api::{
     keys::{condition, label},
@@ -11,7 +13,7 @@ use flotilla_plan::{apply::removal, claim::dependencies::Need, interpret::Depend
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
-use super::{Kind, Packed, Scope, key_of};
+use super::{kind::Kind, phrases::Packed, templates::Scope};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkIndex {
@@ -57,7 +59,7 @@ pub struct CachedWork {
 impl CachedWork {
     /// Takes in the answer to a write.
     pub fn record(store: &Store<Self>, answer: &Work) {
-        store.record_with(key_of(&answer.metadata), &answer.metadata.resource_version, || Self::of(answer));
+        store.record_with(Key::of_meta(&answer.metadata), &answer.metadata.resource_version, || Self::of(answer));
     }
 
     fn of(work: &Work) -> Result<Self> {
@@ -68,7 +70,7 @@ impl CachedWork {
         let kinds = manifests.iter().map(|manifest| Kind::new(manifest.api_version(), manifest.kind()));
         let withdrawn = removal::Cause::on(work).is_some();
         Ok(Self {
-            key: key_of(meta),
+            key: Key::of_meta(meta),
             template: manifests.first().filter(|_| rendered).map(Identity::of),
             quota: flotilla_plan::place::quota::owner(meta).map(|(namespace, name)| Key::new(namespace, name)),
             service: services::owner(|key| meta.label(key)).map(|(namespace, name)| Key::new(namespace, name).into()),
@@ -111,6 +113,12 @@ impl CachedWork {
     pub fn parse(&self) -> Result<Work> {
         self.packed.parse()
     }
+}
+
+/// The Works that may depend on a template: by its name, or by labels in its namespace.
+pub fn needing(works: &Store<CachedWork>, template: &Identity) -> Vec<Arc<CachedWork>> {
+    let patterns = [template.clone(), Identity { name: String::new(), ..template.clone() }];
+    patterns.into_iter().flat_map(|pattern| works.find(&WorkIndex::Needs(pattern))).collect()
 }
 
 impl Stored for CachedWork {

@@ -1,4 +1,4 @@
-//! Remedies, which the pass over each cluster applies.
+//! Remedies, which are applied when each cluster is reconciled.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use flotilla_api::{cluster::ClusterStatus, remedy::Remedy};
 use flotilla_runtime::{Priority, Queue, Store, Stored};
 use serde_json::Value;
 
-use crate::{cache::CachedCluster, plane::Plane};
+use crate::cache::CachedCluster;
 
 pub struct CachedRemedy(Remedy);
 
@@ -24,8 +24,8 @@ pub fn remedies(queue: Arc<Queue<String>>, clusters: Arc<Store<CachedCluster>>) 
     Store::new(move |_| clusters.keys("").into_iter().for_each(|key| queue.add(key.name, Priority::Fresh)))
 }
 
-pub fn apply(plane: &Plane, cluster: &str, status: &mut ClusterStatus) {
-    let cached = plane.remedies.all();
+pub fn apply(remedies: &Store<CachedRemedy>, cluster: &str, status: &mut ClusterStatus) {
+    let cached = remedies.all();
     let remedies: Vec<_> = cached.iter().map(|cached| &cached.0).collect();
     status.remedy_actions = flotilla_plan::cluster::remedy::actions(&remedies, cluster, &status.conditions);
 }

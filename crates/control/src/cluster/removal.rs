@@ -19,31 +19,24 @@ use flotilla_runtime::{Deletion, Key, builtin, clock};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{
-    connection::{self, Connection},
-    revocation, store_status,
-};
-use crate::{
-    member::Probe,
-    plane::Plane,
-    works::{let_go, withdraw},
-};
+use super::{Context, connection::Connection, revocation, store_status};
+use crate::member::Probe;
 
 const WRITES_AT_ONCE: usize = 8;
 const STINT: Duration = Duration::from_secs(2);
 
-pub async fn step(plane: &Plane, mut cluster: Cluster) -> Result<()> {
+pub async fn step(cx: &Context, mut cluster: Cluster) -> Result<()> {
     let name = cluster.metadata.name.clone();
-    let works = works(plane, &name)?;
+    let works = works(cx, &name)?;
     if works.is_empty() {
-        connection::close(plane, &name);
-        if !revocation::settle(plane, &cluster).await? {
+        cx.connections.close(&name);
+        if !revocation::settle(cx, &cluster).await? {
             return Ok(());
         }
-        dismiss_agent(plane, &name).await?;
-        delete_namespace(plane, &name).await?;
-        plane.step_on(&resources::CLUSTER, &cluster.metadata, "RemoveExecutionSpaceSucceed", "Its Works have gone");
-        return Ok(plane
+        dismiss_agent(cx, &name).await?;
+        delete_namespace(cx, &name).await?;
+        cx.events.step_on(&resources::CLUSTER, &cluster.metadata, "RemoveExecutionSpaceSucceed", "Its Works have gone");
+        return Ok(cx
             .client
             .api(&resources::CLUSTER, "")
             .drop_finalizer(&cluster.metadata, finalizer::CLUSTER)
@@ -51,11 +44,11 @@ pub async fn step(plane: &Plane, mut cluster: Cluster) -> Result<()> {
     }
     if cluster.metadata.annotation(annotation::DELETE_WORKLOADS) != Some("true") {
         // With nobody to carry them out, deleting the Works leaves the member as it is.
-        connection::close(plane, &name);
-        return each(works, |work| async move { let_go(plane, &work).await }).await;
+        cx.connections.close(&name);
+        return each(works, |work| async move { cx.writer.abandon(&work).await }).await;
     }
 
-    let outage = match connection::ensure(plane, &cluster) {
+    let outage = match cx.connections.ensure(&cluster) {
         Connection::Open(member) => {
             member.set_leaving();
             member.probe().and_then(|probe| if let Probe::Down { message, .. } = probe { Some(message) } else { None })
@@ -63,7 +56,7 @@ pub async fn step(plane: &Plane, mut cluster: Cluster) -> Result<()> {
         Connection::Unusable(why) => Some(why),
         Connection::None if cluster.spec.sync_mode == SyncMode::Pull => {
             let unready = cluster.status.conditions.of_type(condition::READY).filter(|ready| !ready.is_true());
-            plane.agents.heartbeats.silence(&name).await?.or(unready.map(|ready| ready.message.clone()))
+            cx.agents.heartbeats.silence(&name).await?.or(unready.map(|ready| ready.message.clone()))
         }
         Connection::None => None,
     };
@@ -80,7 +73,7 @@ pub async fn step(plane: &Plane, mut cluster: Cluster) -> Result<()> {
     let (reason, message) = blocked.unwrap_or(("DeletingWorkloads", "Its workloads are being deleted".into()));
     cluster.status.conditions.set(Condition::new(condition::REMOVABLE, false, reason, message), clock::now());
     if cluster.status != before {
-        store_status(plane, &cluster).await?;
+        store_status(cx, &cluster).await?;
     }
 
     // Namespaces and CRDs go last, when what they still hold is the member's own.
@@ -89,30 +82,30 @@ pub async fn step(plane: &Plane, mut cluster: Cluster) -> Result<()> {
     let (last, first): (Vec<_>, Vec<_>) = works.into_iter().partition(holds_others);
     each(
         if first.is_empty() { last } else { first },
-        |work| async move { withdraw(plane, &work, Cause::Unjoined).await },
+        |work| async move { cx.writer.withdraw(&work, Cause::Unjoined).await },
     )
     .await
 }
 
 /// Takes all rights from the agent of a cluster that is gone, or no longer pulls.
-pub async fn dismiss_agent(plane: &Plane, cluster: &str) -> Result<()> {
-    plane.agents.heartbeats.forget(cluster);
-    plane.agents.grants.withdraw(cluster).await
+pub async fn dismiss_agent(cx: &Context, cluster: &str) -> Result<()> {
+    cx.agents.heartbeats.forget(cluster);
+    cx.agents.grants.withdraw(cluster).await
 }
 
 /// Lets go of deleted Works whose cluster no longer exists.
-pub async fn release_strays(plane: &Plane, cluster: &str) -> Result<()> {
-    if let Some(why) = plane.clusters.unreadable(&Key::new("", cluster)) {
+pub async fn release_strays(cx: &Context, cluster: &str) -> Result<()> {
+    if let Some(why) = cx.clusters.unreadable(&Key::new("", cluster)) {
         bail!("the Cluster cannot be read: {why}");
     }
-    let mut works = works(plane, cluster)?;
+    let mut works = works(cx, cluster)?;
     works.retain(|work| work.metadata.is_terminating());
-    each(works, |work| async move { plane.courier.release(&work).await }).await
+    each(works, |work| async move { cx.writer.abandon(&work).await }).await
 }
 
-fn works(plane: &Plane, cluster: &str) -> Result<Vec<Work>> {
-    let keys = plane.works.keys(&names::execution_namespace(cluster));
-    keys.iter().filter_map(|key| plane.works.get(key)).map(|cached| cached.parse()).collect()
+fn works(cx: &Context, cluster: &str) -> Result<Vec<Work>> {
+    let keys = cx.works.keys(&names::execution_namespace(cluster));
+    keys.iter().filter_map(|key| cx.works.get(key)).map(|cached| cached.parse()).collect()
 }
 
 /// Stops after a while, so that the Cluster's status keeps up. Each Work that changes queues the Cluster again.
@@ -122,8 +115,8 @@ async fn each<F: Future<Output = Result<()>>>(works: Vec<Work>, act: impl Fn(Wor
     stream::iter(in_time).map(act).buffer_unordered(WRITES_AT_ONCE).try_collect().await
 }
 
-async fn delete_namespace(plane: &Plane, cluster: &str) -> Result<()> {
-    let (api, name) = (plane.client.api(&builtin::NAMESPACE, ""), names::execution_namespace(cluster));
+async fn delete_namespace(cx: &Context, cluster: &str) -> Result<()> {
+    let (api, name) = (cx.client.api(&builtin::NAMESPACE, ""), names::execution_namespace(cluster));
     let is_ours = |namespace: &Value| namespace.label(label::SYSTEM) == Some("true") && !namespace.is_terminating();
     if let Some(namespace) = api.get::<Value>(&name).await?.filter(is_ours) {
         api.delete(&name, Deletion::of(namespace.uid())).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use flotilla_api::{
     accounts::{self, Accounts, Mark, NOT_OURS, REVOCATION_SECONDS, REVOKED, STILL_VALID},
     agent,
@@ -19,8 +19,7 @@ use flotilla_runtime::{
 };
 use serde_json::{Value, json};
 
-use super::{connection, store_status};
-use crate::plane::Plane;
+use super::{Context, store_status};
 
 /// In the order that [`revocation::steps`] asks for.
 static KINDS: [&ApiResource; 4] = [&CLUSTER_ROLE_BINDING, &CLUSTER_ROLE, &SERVICE_ACCOUNT, &SECRET];
@@ -29,9 +28,9 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Whether the matter is settled, one way or the other. If not, the Cluster is queued again.
-pub async fn settle(plane: &Plane, cluster: &Cluster) -> Result<bool> {
+pub async fn settle(cx: &Context, cluster: &Cluster) -> Result<bool> {
     let (Cluster { metadata, spec, status }, (namespace, report)) = (cluster, accounts::revocation_event(cluster));
-    let (name, events) = (&metadata.name, plane.client.api(&EVENT, namespace));
+    let (name, events) = (&metadata.name, cx.client.api(&EVENT, namespace));
     // Another try would be refused, and take that for a failure.
     if !metadata.has_finalizer(finalizer::CLUSTER) || events.get::<Value>(&report).await?.is_some() {
         return Ok(true);
@@ -45,7 +44,7 @@ pub async fn settle(plane: &Plane, cluster: &Cluster) -> Result<bool> {
              To revoke them, run `flotilla unregister {name} --cluster-kubeconfig FILE`."
         ))
     } else if let Some(secret) = &spec.secret_ref {
-        let revoked = revoke(plane, &plane.courier.plane, cluster, &secret.namespace, may_wait).await;
+        let revoked = revoke(cx, &cx.plane_id, cluster, &secret.namespace, may_wait).await;
         revoked.map_err(|error| still_valid(cluster, &secret.namespace, &error))
     } else if spec.sync_mode == SyncMode::Pull && Accounts::of(cluster).suffix.is_some() {
         Ok(Event::normal(REVOKED, "Its agent has revoked the tokens that it reported."))
@@ -53,12 +52,12 @@ pub async fn settle(plane: &Plane, cluster: &Cluster) -> Result<bool> {
         return Ok(true);
     };
     if outcome.is_err() && may_wait {
-        plane.queues.clusters.add_after(name.clone(), Priority::Fresh, PAUSE);
+        cx.queue.add_after(name.clone(), Priority::Fresh, PAUSE);
         let mut waiting = cluster.clone();
         let why = Condition::new(condition::REMOVABLE, false, "RevokingCredential", "Its credential is being revoked");
         waiting.status.conditions.set(why, clock::now());
         if waiting.status != *status {
-            store_status(plane, &waiting).await?;
+            store_status(cx, &waiting).await?;
         }
         return Ok(false);
     }
@@ -69,7 +68,7 @@ pub async fn settle(plane: &Plane, cluster: &Cluster) -> Result<bool> {
     }
     let api_version = resources::published(&resources::CLUSTER).api_version();
     let mut event =
-        plane.events.compose(&json!({"apiVersion": api_version, "kind": "Cluster", "metadata": metadata}), &event);
+        cx.events.compose(&json!({"apiVersion": api_version, "kind": "Cluster", "metadata": metadata}), &event);
     event.set_at(&["metadata", "name"], report);
     // Stored before the Cluster goes, which is when `unjoin` reads it.
     if let Err(error) = events.create::<Value>(&event).await {
@@ -79,9 +78,9 @@ pub async fn settle(plane: &Plane, cluster: &Cluster) -> Result<bool> {
 }
 
 /// With `may_wait` it stops at a failure, so as to keep the rights for another try. Without, it revokes what it can.
-async fn revoke(plane: &Plane, plane_id: &str, cluster: &Cluster, namespace: &str, may_wait: bool) -> Result<Event> {
+async fn revoke(cx: &Context, plane_id: &str, cluster: &Cluster, namespace: &str, may_wait: bool) -> Result<Event> {
     let (name, used) = (&cluster.metadata.name, Accounts::of(cluster));
-    let client = connection::last_visit(plane, cluster).await?.with_deadline(DEADLINE);
+    let client = cx.connections.last_visit(cluster).await?.with_deadline(DEADLINE);
     let member = Member { client, namespace, mark: Mark::new(plane_id, name) };
     // A join that was cut short may have left both pairs. The one in use goes last.
     let mut pairs = [Accounts::shared(name), Accounts::own(plane_id, name)];

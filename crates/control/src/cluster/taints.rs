@@ -1,4 +1,4 @@
-//! ClusterTaintPolicies, which the pass over each cluster applies.
+//! ClusterTaintPolicies, which are applied when each cluster is reconciled.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use flotilla_plan::cluster::taints;
 use flotilla_runtime::{Priority, Queue, Store, Stored, clock};
 use serde_json::Value;
 
-use crate::{cache::CachedCluster, plane::Plane};
+use crate::cache::CachedCluster;
 
 pub struct CachedTaintPolicy(ClusterTaintPolicy);
 
@@ -30,8 +30,8 @@ pub fn taint_policies(queue: Arc<Queue<String>>, clusters: Arc<Store<CachedClust
 }
 
 /// The cluster's taints once the policies have seen the status that it is about to get.
-pub fn by_policy(plane: &Plane, cluster: &Cluster, status: &ClusterStatus) -> Vec<Taint> {
-    let cached = plane.taint_policies.all();
+pub fn by_policy(policies: &Store<CachedTaintPolicy>, cluster: &Cluster, status: &ClusterStatus) -> Vec<Taint> {
+    let cached = policies.all();
     let policies: Vec<_> = cached.iter().map(|cached| &cached.0).filter(|it| !it.metadata.is_terminating()).collect();
     taints::apply(&policies, cluster, &status.conditions, clock::now())
 }

@@ -6,17 +6,12 @@ use std::{
 };
 
 use flotilla_api::names::Identity;
+use flotilla_runtime::Backoff;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 /// How long a status stands, and how long after its pause a failure still lengthens the next.
 const LIFE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy)]
-pub struct Backoff {
-    pub first: Duration,
-    pub longest: Duration,
-}
 
 #[derive(Default)]
 pub struct Recent(Mutex<Entries>);
@@ -30,7 +25,7 @@ struct Entries {
 
 struct Failure {
     message: String,
-    pause: Duration,
+    earlier: u32,
     until: Instant,
 }
 
@@ -44,8 +39,9 @@ impl Recent {
     /// Gives the pause before the next try.
     pub fn fail(&self, input: String, message: String, backoff: Backoff, now: Instant) -> Duration {
         let failures = &mut self.entries(now).failures;
-        let pause = failures.get(&input).map_or(backoff.first, |last| backoff.longest.min(last.pause * 2));
-        failures.insert(input, Failure { message, pause, until: now + pause });
+        let earlier = failures.get(&input).map_or(0, |last| last.earlier.saturating_add(1));
+        let pause = backoff.pause(earlier);
+        failures.insert(input, Failure { message, earlier, until: now + pause });
         pause
     }
 
@@ -76,11 +72,11 @@ mod tests {
     #[test]
     fn a_failure_stands_for_a_pause_that_doubles_and_is_then_forgotten() {
         let (recent, start, seconds) = (Recent::default(), Instant::now(), Duration::from_secs);
-        let backoff = Backoff { first: seconds(2), longest: seconds(5) };
-        let fail = |at| recent.fail("a".into(), "no".into(), backoff, start + seconds(at)).as_secs();
-        assert_eq!(fail(0), 2);
-        assert_eq!(recent.failure("a", start + seconds(1)), Some(("no".into(), seconds(1))));
-        assert_eq!((recent.failure("b", start), recent.failure("a", start + seconds(2))), (None, None));
-        assert_eq!([fail(2), fail(6), fail(500)], [4, 5, 2]);
+        let fail =
+            |at| recent.fail("a".into(), "no".into(), Backoff::new(seconds(4), seconds(60)), start + seconds(at));
+        let first = fail(0);
+        assert_eq!(recent.failure("a", start + seconds(1)), Some(("no".into(), first - seconds(1))));
+        assert_eq!((recent.failure("b", start), recent.failure("a", start + first)), (None, None));
+        assert!(fail(4) >= seconds(4) && fail(12) >= seconds(8) && fail(500) <= seconds(4));
     }
 }

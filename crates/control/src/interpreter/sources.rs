@@ -5,18 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 use flotilla_api::{
     config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
-    names, resources,
+    resources,
 };
 use flotilla_object::{ObjectExt, digest, split_api_version};
 use flotilla_plan::interpret::customization::{self, Operation, scale::Scale, webhook};
-use flotilla_runtime::{Change, Client, Priority, Selection, Store, Stored, Task, builtin, watch};
+use flotilla_runtime::{Change, Client, Selection, Store, Stored, Task, builtin, watch};
 use serde_json::Value;
 
 use super::hook::Hook;
-use crate::{
-    cache::{CachedWork, WorkIndex},
-    member::Members,
-};
 
 /// A group and a kind.
 type Named = (String, String);
@@ -108,22 +104,9 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn new(
-        queue_templates: impl Fn(Affected) + Send + Sync + 'static,
-        works: Arc<Store<CachedWork>>,
-        members: Arc<Members>,
-    ) -> Self {
-        let reinterpret = Arc::new(move |is_affected: Affected| {
-            queue_templates(is_affected);
-            let held = works.indexed(|index| match index {
-                WorkIndex::Holds(_, kind) if is_affected(kind.group(), &kind.kind) => Some(index.clone()),
-                _ => None,
-            });
-            for work in held.iter().flat_map(|index| works.find(index)) {
-                let member = names::cluster_of(&work.key.namespace).and_then(|cluster| members.get(cluster));
-                member.into_iter().for_each(|member| member.dispatch(&work, Priority::Replay));
-            }
-        });
+    /// `reinterpret` is told which kinds a change bears on.
+    pub fn new(reinterpret: impl Fn(Affected) + Send + Sync + 'static) -> Self {
+        let reinterpret = Arc::new(reinterpret);
         let is_among = |named: &[Named], group: &str, kind: &str| named.iter().any(|it| it.0 == group && it.1 == kind);
         let [a, b, c] = std::array::from_fn(|_| reinterpret.clone());
         Self {

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::{
     cache::{CachedPolicy, Templates, Twins},
-    triggers::Queues,
+    template_queue::{self, TemplateQueue},
 };
 
 static CLASS: ApiResource = ApiResource::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses");
@@ -35,14 +35,17 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn new(queues: Queues, templates: Arc<Templates>, policies: Arc<Twins<CachedPolicy>>) -> Self {
+    pub fn new(queue: Arc<TemplateQueue>, templates: Arc<Templates>, policies: Arc<Twins<CachedPolicy>>) -> Self {
         let store = Store::new(move |change: Change<Class>| {
             let names_it = |policy: &Arc<CachedPolicy>| {
                 policy.0.spec.schedule_priority.as_ref().is_some_and(|it| it.priority_class_name == change.key.name)
             };
             if !change.replay {
                 let users = policies.stores().flat_map(Store::all).filter(names_it);
-                queues.add_templates(users.flat_map(|it| it.scopes()).flat_map(|it| templates.covered_by(&it)));
+                template_queue::add_all(
+                    &queue,
+                    users.flat_map(|it| it.scopes()).flat_map(|it| templates.covered_by(&it)),
+                );
             }
         });
         Self { store, watch: OnceLock::new() }

@@ -5,17 +5,18 @@ use std::{sync::Arc, time::Duration};
 use flotilla_runtime::Priority;
 use tokio::time::sleep;
 
-use crate::{cache::BindingIndex, plane::Plane};
+use super::Context;
+use crate::cache::BindingIndex;
 
 /// A look reads only an index in memory. It is repeated because room can appear on any cluster.
 const PERIOD: Duration = Duration::from_secs(5);
 
-pub async fn look_out(plane: Arc<Plane>, threshold: Duration) {
+pub async fn look_out(cx: Arc<Context>, threshold: Duration) {
     loop {
         sleep(PERIOD).await;
-        for workload in plane.members.all().iter().flat_map(|member| member.room().overdue_workloads(threshold)) {
-            if plane.bindings.store(&workload.namespace).has(&BindingIndex::Template(workload.clone())) {
-                plane.queues.templates.add(workload, Priority::Idle);
+        for workload in cx.members.all().iter().flat_map(|member| member.room().overdue_workloads(threshold)) {
+            if cx.bindings.store(&workload.namespace).has(&BindingIndex::Template(workload.clone())) {
+                cx.template_queue.add(workload, Priority::Idle);
             }
         }
     }

@@ -24,7 +24,7 @@ use flotilla_runtime::{Api, ApiError, Key, Priority, discovery::Discovery};
 use serde_json::Value;
 
 use super::{
-    Member,
+    connection::Member,
     copies::{Copies, Sighting},
 };
 
@@ -44,7 +44,7 @@ pub struct Outcome {
 }
 
 /// One manifest on its way to one member.
-pub struct Placement<'a> {
+pub struct Applier<'a> {
     member: &'a Arc<Member>,
     key: &'a Key,
     priority: Priority,
@@ -59,7 +59,7 @@ pub struct Placement<'a> {
     outcome: Outcome,
 }
 
-impl<'a> Placement<'a> {
+impl<'a> Applier<'a> {
     pub fn new(
         member: &'a Arc<Member>,
         key: &'a Key,
@@ -165,14 +165,14 @@ impl<'a> Placement<'a> {
         };
         // What is left to the member on purpose has not been dropped.
         let interpreter = &*self.member.courier.interpreter;
-        let turn = interpreter.copy_turn(&self.manifest).await;
+        let permit = interpreter.copy_permit(&self.manifest).await;
         let Some(update) = retain::merge(interpreter, &self.manifest, observed)? else { return Ok(()) };
-        drop(turn);
+        drop(permit);
         self.outcome.dropped = dropped::fields(&update, observed);
         if self.outcome.dropped.is_empty() || self.is_suspended() {
             return Ok(());
         }
-        let (is_due, next) = self.member.offers.take_turn(self.key, Instant::now());
+        let (is_due, next) = self.member.offers.take_due(self.key, Instant::now());
         self.outcome.recheck = self.outcome.recheck.into_iter().chain([next]).min();
         // A member that knows a field by now may refuse to add it, and has the copy all the same.
         if is_due
@@ -189,7 +189,7 @@ impl<'a> Placement<'a> {
 
     async fn step(&self) -> Result<Step> {
         let interpreter = &*self.member.courier.interpreter;
-        let _turn = interpreter.copy_turn(&self.manifest).await;
+        let _permit = interpreter.copy_permit(&self.manifest).await;
         Ok(apply::step(interpreter, &self.manifest, &self.digest, self.observed.as_ref(), self.last)?)
     }
 
@@ -211,7 +211,7 @@ impl<'a> Placement<'a> {
             return;
         };
         let interpreter = &self.member.courier.interpreter;
-        let _turn = interpreter.copy_turn(copy).await;
+        let _permit = interpreter.copy_permit(copy).await;
         let state = interpreter.reflect_status(copy).and_then(|status| Ok((status, interpreter.health(copy)?)));
         let (status, health) = state.unwrap_or_else(|error| {
             self.outcome.failure = Some(format!("cannot read its status: {error}"));

@@ -16,7 +16,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Changed;
+/// Tells whoever keeps the Cluster's status that something about the member has changed.
+pub type Changed = Arc<dyn Fn() + Send + Sync>;
 
 /// Each new sum can cost a write of the Cluster.
 const PAUSE: Duration = Duration::from_secs(2);

@@ -9,7 +9,7 @@ use flotilla_runtime::{Change, Key, Priority, Selection, Store, Stored, Task, st
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Member;
+use super::connection::Member;
 use crate::cache::Packed;
 
 /// How long a change waits for the first list, before it reads its own object. A replay waits until the list fails.

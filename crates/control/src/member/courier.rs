@@ -46,8 +46,8 @@ pub struct Courier {
     unwritten: Mutex<HashMap<Key, Packed>>,
     /// Whether deliveries are waiting for the control plane's API server.
     busy: Box<dyn Fn() -> bool + Send + Sync>,
-    /// While they are, reports take turns.
-    turn: tokio::sync::Mutex<()>,
+    /// While they are, reports go one at a time.
+    single_file: tokio::sync::Mutex<()>,
 }
 
 impl Courier {
@@ -59,8 +59,18 @@ impl Courier {
         meters: Arc<Meters>,
         busy: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let (queue, unwritten, turn) = (Queue::new("reports"), Mutex::default(), Default::default());
-        Arc::new(Self { plane, works, interpreter, meters, client, queue, unwritten, busy: Box::new(busy), turn })
+        let (queue, unwritten, single_file) = (Queue::new("reports"), Mutex::default(), Default::default());
+        Arc::new(Self {
+            plane,
+            works,
+            interpreter,
+            meters,
+            client,
+            queue,
+            unwritten,
+            busy: Box::new(busy),
+            single_file,
+        })
     }
 
     pub fn run_reports(self: &Arc<Self>) -> Task {
@@ -112,14 +122,14 @@ impl Courier {
         render::stamp(manifest, work);
     }
 
-    /// Lets a deleted Work go.
+    /// Ends the deletion of a Work.
     pub async fn release(&self, work: &Work) -> Result<()> {
         let api = self.client.api(&resources::WORK, &work.metadata.namespace);
         Ok(api.drop_finalizer(&work.metadata, finalizer::WORK).await?)
     }
 
     async fn write(self: Arc<Self>, key: Key) -> Result<()> {
-        let _turn = if (self.busy)() { Some(self.turn.lock().await) } else { None };
+        let _alone = if (self.busy)() { Some(self.single_file.lock().await) } else { None };
         let Some(held) = self.unwritten.lock().get(&key).cloned() else { return Ok(()) };
         let stored = self.works.get(&key).map(|cached| cached.parse()).transpose()?;
         let (uid, status): (String, WorkStatus) = held.parse()?;

@@ -5,25 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_runtime::Key;
+use flotilla_runtime::{Backoff, Key};
 use parking_lot::Mutex;
 
-const FIRST_PAUSE: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(300));
 
-/// By Work, the time of the next offer and the pause before it.
+/// By Work, the time of the next offer and how many were made.
 #[derive(Default)]
-pub struct Offers(Mutex<HashMap<Key, (Instant, Duration)>>);
+pub struct Offers(Mutex<HashMap<Key, (Instant, u32)>>);
 
 impl Offers {
     /// Whether one is due now, and how long it is until the next.
-    pub fn take_turn(&self, work: &Key, now: Instant) -> (bool, Duration) {
+    pub fn take_due(&self, work: &Key, now: Instant) -> (bool, Duration) {
         let mut offers = self.0.lock();
-        let (next, pause) = offers.entry(work.clone()).or_insert((now + FIRST_PAUSE, FIRST_PAUSE));
+        let (next, made) = offers.entry(work.clone()).or_insert_with(|| (now + BACKOFF.pause(0), 0));
         let is_due = *next <= now;
         if is_due {
-            *pause = (*pause * 2).min(LONGEST_PAUSE);
-            *next = now + *pause;
+            *made = made.saturating_add(1);
+            *next = now + BACKOFF.pause(*made);
         }
         (is_due, next.duration_since(now))
     }

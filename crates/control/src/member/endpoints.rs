@@ -12,7 +12,7 @@ use flotilla_runtime::{
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::Member;
+use super::connection::Member;
 
 const LOADING: Duration = Duration::from_secs(3);
 

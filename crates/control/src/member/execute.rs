@@ -1,4 +1,4 @@
-//! One pass over one Work: each manifest is applied, and the outcome becomes the Work's status.
+//! Reconciles one Work: each manifest is applied, and the outcome becomes the Work's status.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use flotilla_plan::{
 use flotilla_runtime::{Key, Priority, clock};
 
 use super::{
-    Member,
-    apply::{Outcome, Placement},
+    apply::{Applier, Outcome},
+    connection::Member,
     endpoints, remove,
 };
 
@@ -26,7 +26,7 @@ pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Res
     // Every Work is queued again when the member answers.
     let Some(discovery) = member.discovery.latest().filter(|_| member.is_reachable()) else { return Ok(()) };
     let Some(mut work) = member.courier.latest(&key)? else { return Ok(()) };
-    let pass = async {
+    let reconcile = async {
         if work.metadata.is_terminating() {
             return remove::work(&member, &discovery, &key, &work).await;
         }
@@ -38,12 +38,16 @@ pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Res
             work.status.manifest_statuses.extend(records::inherited_report(&work));
         }
         for manifest in std::mem::take(&mut work.spec.workload.manifests).into_iter().enumerate() {
-            outcomes.push(Placement::new(&member, &key, priority, &work, manifest).apply(&discovery).await?);
+            outcomes.push(Applier::new(&member, &key, priority, &work, manifest).apply(&discovery).await?);
         }
         if let Some(delay) = outcomes.iter().filter_map(|outcome| outcome.recheck).min() {
             member.lane_of(&key).into_iter().for_each(|lane| lane.add_after(key.clone(), Priority::Replay, delay));
         }
         let failure = failure(&outcomes);
+        let is_withheld = outcomes.iter().any(|outcome| outcome.withheld);
+        let took = failure.is_none().then(|| member.deliveries.end(&key, work.metadata.generation)).flatten();
+        // The time of a suspension is the user's, not ours.
+        took.filter(|_| !is_withheld).into_iter().for_each(|took| member.courier.meters.delivered(&member.name, took));
         work.status = stored;
         member.courier.report(&key, &work, status(&work, outcomes));
         match failure {
@@ -51,7 +55,7 @@ pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Res
             None => Ok(()),
         }
     };
-    member.courier.meters.execution.time(pass).await
+    member.courier.meters.execution.time(reconcile).await
 }
 
 fn failure(outcomes: &[Outcome]) -> Option<String> {

@@ -16,7 +16,7 @@ use flotilla_runtime::{
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::{Member, copies::work_of};
+use super::{connection::Member, copies::work_of};
 
 const LISTS_AT_ONCE: usize = 4;
 /// An object with a longer line of owners, or with a circle of them, counts as the member's own.

@@ -9,7 +9,7 @@ use flotilla_api::keys::reason;
 use flotilla_runtime::{ApiError, Client};
 use tokio::time::sleep;
 
-use super::{Changed, Member};
+use super::{capacity::Changed, connection::Member};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_secs(5);

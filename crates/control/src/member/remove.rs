@@ -17,7 +17,7 @@ use flotilla_plan::apply::{
 use flotilla_runtime::{ApiError, Deletion, Key, Manner, Priority, clock, discovery::Discovery};
 use serde_json::Value;
 
-use super::{Member, claims, copies::work_of, occupants};
+use super::{claims, connection::Member, copies::work_of, occupants};
 
 /// What is in the way is looked at again after a quarter of the time that it has been, within these bounds.
 const PAUSE_SECONDS: (i64, i64) = (1, 30);

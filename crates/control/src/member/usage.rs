@@ -12,7 +12,7 @@ use flotilla_runtime::{Client, Selection, builtin::POD, discovery::Discovery};
 use futures::future::{join, join_all};
 use serde_json::Value;
 
-use super::Member;
+use super::connection::Member;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 

@@ -8,36 +8,36 @@ use std::{
 use flotilla_api::names::Identity;
 use parking_lot::Mutex;
 
-/// A turn that is not taken for this long belonged to an eviction whose cause has ended.
+/// A slot that is not taken for this long belonged to an eviction whose cause has ended.
 const LAPSE: Duration = Duration::from_secs(30);
 
 pub struct Pace {
     interval: Duration,
-    /// The next free turn, and those that have been given out.
-    turns: Mutex<(Instant, HashMap<Identity, Instant>)>,
+    /// The next free slot, and those that have been given out.
+    slots: Mutex<(Instant, HashMap<Identity, Instant>)>,
 }
 
 impl Pace {
     pub fn new(interval: Duration) -> Self {
-        Self { interval, turns: Mutex::new((Instant::now(), HashMap::new())) }
+        Self { interval, slots: Mutex::new((Instant::now(), HashMap::new())) }
     }
 
-    /// How long the template must wait for its turn; `None` takes it.
+    /// How long the template must wait for its slot; `None` takes it.
     pub fn wait(&self, template: &Identity) -> Option<Duration> {
         self.wait_at(template, Instant::now())
     }
 
     fn wait_at(&self, template: &Identity, now: Instant) -> Option<Duration> {
-        let (next, given) = &mut *self.turns.lock();
-        let turn = given.remove(template).filter(|turn| now < *turn + LAPSE).unwrap_or_else(|| {
-            given.retain(|_, turn| now < *turn + LAPSE);
-            let turn = now.max(*next);
-            *next = turn + self.interval;
-            turn
+        let (next, given) = &mut *self.slots.lock();
+        let slot = given.remove(template).filter(|slot| now < *slot + LAPSE).unwrap_or_else(|| {
+            given.retain(|_, slot| now < *slot + LAPSE);
+            let slot = now.max(*next);
+            *next = slot + self.interval;
+            slot
         });
-        (turn > now).then(|| {
-            given.insert(template.clone(), turn);
-            turn - now
+        (slot > now).then(|| {
+            given.insert(template.clone(), slot);
+            slot - now
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The [step events](crate::steps) of a template's pass.
+//! The [step events](crate::events::Events::step) of a template's pass.
 
 use flotilla_api::{
     binding::{Binding, BindingStatus},
@@ -9,25 +9,25 @@ use flotilla_api::{
 };
 use flotilla_plan::claim::Claim;
 
-use super::Pass;
+use super::executor::Executor;
 
-impl Pass<'_> {
+impl Executor<'_> {
     /// After the binding's spec has been stored.
     pub(super) fn tell_binding(&self, before: Option<&Binding>, after: &Binding) {
-        let (plane, template) = (self.plane, &self.template.object);
-        let (kind, spec) = (plane.bindings.resource(&self.id.namespace), &after.spec);
+        let (cx, template) = (self.cx, &self.template.object);
+        let (kind, spec) = (cx.bindings.resource(&self.id.namespace), &after.spec);
         if let Some(claim) = Claim::on(&after.metadata) {
-            plane.step(template, "ApplyPolicySucceed", format!("{claim} is applied"));
+            cx.events.step(template, "ApplyPolicySucceed", format!("{claim} is applied"));
         }
         if spec.replica_requirements.is_some() && before.is_none_or(|it| it.spec.replicas != spec.replicas) {
-            plane.step(template, "GetReplicasSucceed", format!("It asks for {} replicas", spec.replicas));
+            cx.events.step(template, "GetReplicasSucceed", format!("It asks for {} replicas", spec.replicas));
         }
         if !spec.components.is_empty() && before.is_none_or(|it| it.spec.components != spec.components) {
-            plane.step(template, "GetComponentsSucceed", format!("It has {} components", spec.components.len()));
+            cx.events.step(template, "GetComponentsSucceed", format!("It has {} components", spec.components.len()));
         }
         if spec.propagate_deps {
-            plane.step(template, "GetDependenciesSucceed", "What it needs is known");
-            plane.step_on(
+            cx.events.step(template, "GetDependenciesSucceed", "What it needs is known");
+            cx.events.step_on(
                 kind,
                 &after.metadata,
                 "SyncScheduleResultToDependenciesSucceed",
@@ -38,7 +38,7 @@ impl Pass<'_> {
 
     /// After these Works have been stored.
     pub(super) fn tell_works(&self, binding: Option<&Binding>, stored: &[&Work]) {
-        let (plane, template) = (self.plane, &self.template.object);
+        let (cx, template) = (self.cx, &self.template.object);
         let clusters = |works: &mut dyn Iterator<Item = &&Work>| {
             Vec::from_iter(works.filter_map(|work| names::cluster_of(&work.metadata.namespace))).join(", ")
         };
@@ -46,7 +46,7 @@ impl Pass<'_> {
         let overridden =
             clusters(&mut stored.iter().filter(|it| records.iter().any(|key| it.metadata.annotation(key).is_some())));
         if !overridden.is_empty() {
-            plane.step(template, "ApplyOverridePolicySucceed", format!("Overridden for {overridden}"));
+            cx.events.step(template, "ApplyOverridePolicySucceed", format!("Overridden for {overridden}"));
         }
         for work in stored {
             // Programs that were written for Karmada compare these texts whole.
@@ -54,7 +54,7 @@ impl Pass<'_> {
                 Some(true) => "Work dispatching is in a suspended state.",
                 _ => "Work is being dispatched to member clusters.",
             };
-            plane.step_on(&WORK, &work.metadata, "WorkDispatching", state);
+            cx.events.step_on(&WORK, &work.metadata, "WorkDispatching", state);
         }
         if let Some(binding) = binding.filter(|_| !stored.is_empty()) {
             self.tell_both(
@@ -69,8 +69,8 @@ impl Pass<'_> {
     pub(super) fn tell_reports(&self, binding: &Binding, before: &BindingStatus) {
         let changed = binding.status.aggregated_status.iter().filter(|item| !before.aggregated_status.contains(item));
         let mut is_news = false;
-        for (item, work) in changed.filter_map(|item| Some((item, self.steps().work_in(&item.cluster_name)?))) {
-            let tell = |reason, message: &str| self.plane.step_on(&WORK, &work.metadata, reason, message);
+        for (item, work) in changed.filter_map(|item| Some((item, self.work_in(&item.cluster_name)?))) {
+            let tell = |reason, message: &str| self.cx.events.step_on(&WORK, &work.metadata, reason, message);
             let earlier = before.aggregated_status.iter().find(|it| it.cluster_name == item.cluster_name);
             if item.applied && earlier.is_none_or(|it| !it.applied) {
                 tell("SyncSucceed", "The member accepted it");
@@ -89,7 +89,7 @@ impl Pass<'_> {
     }
 
     fn tell_both(&self, binding: &Binding, reason: &'static str, message: &str) {
-        self.plane.step(&self.template.object, reason, message);
-        self.plane.step_on(self.plane.bindings.resource(&self.id.namespace), &binding.metadata, reason, message);
+        self.cx.events.step(&self.template.object, reason, message);
+        self.cx.events.step_on(self.cx.bindings.resource(&self.id.namespace), &binding.metadata, reason, message);
     }
 }

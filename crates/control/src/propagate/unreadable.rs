@@ -3,29 +3,29 @@
 //! The caches lack such an object, and a pass would take it for deleted: it would move or change running copies.
 
 use anyhow::{Result, bail};
-use flotilla_api::{binding::Binding, keys::annotation};
+use flotilla_api::keys::annotation;
 use flotilla_object::ObjectExt;
 use flotilla_plan::claim::{Claim, bind};
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
-use super::Pass;
+use super::executor::Executor;
 
-impl Pass<'_> {
-    pub(super) fn require_readable(&self, binding: Option<&Binding>) -> Result<()> {
-        let plane = self.plane;
+impl Executor<'_> {
+    pub(super) fn require_readable(&self) -> Result<()> {
+        let (cx, binding) = (self.cx, self.binding.as_ref());
         if let Some(Claim { namespace, name, by_service: false, .. }) = binding.and_then(|it| Claim::on(&it.metadata)) {
-            require(plane.policies.store(&namespace), "policy", Key::new(&namespace, &name))?;
+            require(cx.policies.store(&namespace), "policy", Key::new(&namespace, &name))?;
         }
-        if plane.clusters.has_unreadable() {
+        if cx.clusters.has_unreadable() {
             for name in binding.into_iter().flat_map(bind::targets) {
-                require(&plane.clusters, "cluster", Key::new("", name))?;
+                require(&cx.clusters, "cluster", Key::new("", name))?;
             }
         }
         let scopes =
             [(annotation::APPLIED_OVERRIDES, &*self.id.namespace), (annotation::APPLIED_CLUSTER_OVERRIDES, "")];
         for (record, namespace) in scopes {
-            let store = plane.overrides.store(namespace);
+            let store = cx.overrides.store(namespace);
             for work in self.works.iter().filter(|_| store.has_unreadable()) {
                 let rules: Value = serde_json::from_str(work.metadata.annotation(record).unwrap_or("[]"))?;
                 for rule in rules.list_at(&[]) {

@@ -6,12 +6,12 @@ use flotilla_plan::report::helm;
 use flotilla_runtime::builtin::REPLICA_SET;
 use serde_json::Value;
 
-use super::Pass;
+use super::executor::Executor;
 
-impl Pass<'_> {
+impl Executor<'_> {
     pub(super) async fn keep_witness(&self) -> Result<()> {
         let Some(wanted) = helm::witness(&self.template.object) else { return Ok(()) };
-        let api = self.plane.client.api(&REPLICA_SET, &self.id.namespace);
+        let api = self.cx.client.api(&REPLICA_SET, &self.id.namespace);
         let mut set: Value = match api.get::<Value>(wanted.name()).await? {
             None => api.create(&wanted).await?,
             Some(set) if set["spec"]["template"] == wanted["spec"]["template"] => set,

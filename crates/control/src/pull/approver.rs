@@ -15,31 +15,36 @@ use flotilla_plan::cluster::agent::{
     approval::{self, Grant, Request},
     rights::REGISTER,
 };
-use flotilla_runtime::{Change, Deletion, Key, Priority, Queue, Selection, Store, Task, builtin, clock, watch};
+use flotilla_runtime::{Change, Client, Deletion, Key, Priority, Queue, Selection, Store, Task, builtin, clock, watch};
 use serde_json::{Value, json};
 use x509_parser::{certification_request::X509CertificationRequest, pem::parse_x509_pem, prelude::FromDer};
 
-use crate::plane::Plane;
+use crate::cache::CachedCluster;
 
 static ACCESS_REVIEW: ApiResource =
     ApiResource::cluster_scoped("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
 const SIGNING_CHECK: Duration = Duration::from_secs(5);
 
-pub fn start(plane: &Arc<Plane>) -> [Task; 2] {
-    let (plane, queue) = (plane.clone(), Queue::<Key>::new("certificates"));
+pub struct Context {
+    pub client: Client,
+    pub clusters: Arc<Store<CachedCluster>>,
+}
+
+pub fn start(cx: &Arc<Context>) -> [Task; 2] {
+    let (cx, queue) = (cx.clone(), Queue::<Key>::new("certificates"));
     let requests = Store::new({
         let queue = queue.clone();
         move |change: Change<Value>| queue.add(change.key.clone(), Priority::Fresh)
     });
     let selection = Selection::fields(format!("spec.signerName={SIGNER}"));
-    let watching = watch(plane.client.api(&CERTIFICATE_REQUEST, ""), selection, requests.clone());
+    let watching = watch(cx.client.api(&CERTIFICATE_REQUEST, ""), selection, requests.clone());
     let later = queue.clone();
     // One worker, so that one cluster cannot be let in under two names at once.
     let working = queue.run(1, move |key, _| {
-        let (plane, object, later) = (plane.clone(), requests.get(&key), later.clone());
+        let (cx, object, later) = (cx.clone(), requests.get(&key), later.clone());
         async move {
             if let Some(object) = object
-                && reconcile(&plane, &object).await?
+                && reconcile(&cx, &object).await?
             {
                 later.add_after(key, Priority::Replay, SIGNING_CHECK);
             }
@@ -50,22 +55,22 @@ pub fn start(plane: &Arc<Plane>) -> [Task; 2] {
 }
 
 /// Whether the request needs another look.
-async fn reconcile(plane: &Plane, object: &Value) -> Result<bool> {
+async fn reconcile(cx: &Context, object: &Value) -> Result<bool> {
     let conditions = object.list_at(&["status", "conditions"]);
     let has = |verdict: &str| conditions.iter().any(|condition| condition["type"] == verdict);
     let is_open = !has("Denied") && object.str_at(&["status", "certificate"]).is_empty();
     let Some(request) = read(object).filter(|request| is_open && request.is_ours()) else { return Ok(false) };
     if has("Approved") {
-        return await_signer(plane, &request).await;
+        return await_signer(cx, &request).await;
     }
-    let may_register = request.is_from_token() && may_register(plane, &request).await?;
-    let clusters: Vec<Cluster> = plane.client.api(&CLUSTER, "").list(&Selection::all()).await?;
+    let may_register = request.is_from_token() && may_register(cx, &request).await?;
+    let clusters: Vec<Cluster> = cx.client.api(&CLUSTER, "").list(&Selection::all()).await?;
     let mut decision = approval::decide(&request, may_register, &clusters);
     if matches!(decision, Ok(Grant::NewCluster { .. } | Grant::Replacement { .. })) {
-        decision = spend_token(plane, &request).await?.and(decision);
+        decision = spend_token(cx, &request).await?.and(decision);
     }
     let (verdict, reason, message) = match decision {
-        Ok(grant) => match prepare(plane, &request, grant).await {
+        Ok(grant) => match prepare(cx, &request, grant).await {
             Ok(()) => ("Approved", "AutoApproved", "It is for the requester's own cluster".into()),
             Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => ("Denied", "Refused", error.to_string()),
             Err(error) => return Err(error.into()),
@@ -77,16 +82,16 @@ async fn reconcile(plane: &Plane, object: &Value) -> Result<bool> {
     // With the resourceVersion, the verdict cannot fall on another request of this name.
     let patch =
         json!({"metadata": {"resourceVersion": object.resource_version()}, "status": {"conditions": [condition]}});
-    plane.client.api(&CERTIFICATE_REQUEST, "").merge_patch_at::<Value>(object.name(), "approval", &patch).await?;
+    cx.client.api(&CERTIFICATE_REQUEST, "").merge_patch_at::<Value>(object.name(), "approval", &patch).await?;
     Ok(false)
 }
 
 /// Counts the cluster against its token, or gives the reason to deny it.
 ///
 /// It comes before the Cluster and is conditional, so neither a crash nor a second leader lets one too many in.
-async fn spend_token(plane: &Plane, request: &Request) -> Result<Result<(), String>> {
+async fn spend_token(cx: &Context, request: &Request) -> Result<Result<(), String>> {
     let (namespace, name) = agent::token_secret(request.token_id().unwrap_or_default());
-    let api = plane.client.api(&builtin::SECRET, namespace);
+    let api = cx.client.api(&builtin::SECRET, namespace);
     let token: Option<Value> = api.get(&name).await?;
     let verdict = allowance::admit(request, token.as_ref());
     if let (Ok(Some(admitted)), Some(token)) = (&verdict, &token) {
@@ -96,8 +101,8 @@ async fn spend_token(plane: &Plane, request: &Request) -> Result<Result<(), Stri
     Ok(verdict.map(drop))
 }
 
-async fn prepare(plane: &Plane, request: &Request, grant: Grant<'_>) -> Result<(), flotilla_runtime::ApiError> {
-    let api = plane.client.api(&CLUSTER, "");
+async fn prepare(cx: &Context, request: &Request, grant: Grant<'_>) -> Result<(), flotilla_runtime::ApiError> {
+    let api = cx.client.api(&CLUSTER, "");
     match grant {
         Grant::Certificate => Ok(()),
         Grant::NewCluster { name, user } => {
@@ -117,25 +122,25 @@ async fn prepare(plane: &Plane, request: &Request, grant: Grant<'_>) -> Result<(
 }
 
 /// Gives a name back if the certificate for it never comes, since whoever asked cannot.
-async fn await_signer(plane: &Plane, request: &Request) -> Result<bool> {
+async fn await_signer(cx: &Context, request: &Request) -> Result<bool> {
     if request.age_seconds <= REGISTRATION_SECONDS {
         return Ok(true);
     }
-    for cached in plane.clusters.all() {
+    for cached in cx.clusters.all() {
         let Cluster { metadata, status, .. } = &cached.0;
         if metadata.annotation(agent::REQUEST) == Some(&request.uid) && status.kubernetes_version.is_empty() {
             tracing::warn!(cluster = metadata.name, "dropping a registration whose certificate was never signed");
-            plane.client.api(&CLUSTER, "").delete(&metadata.name, Deletion::of(&metadata.uid)).await?;
+            cx.client.api(&CLUSTER, "").delete(&metadata.name, Deletion::of(&metadata.uid)).await?;
         }
     }
     Ok(false)
 }
 
-async fn may_register(plane: &Plane, request: &Request) -> Result<bool> {
+async fn may_register(cx: &Context, request: &Request) -> Result<bool> {
     let kind = &CERTIFICATE_REQUEST;
     let asked = json!({"verb": "create", "group": kind.group, "resource": kind.plural, "subresource": REGISTER});
     let review = json!({"spec": {"user": request.requester, "groups": request.groups, "resourceAttributes": asked}});
-    Ok(plane.client.api(&ACCESS_REVIEW, "").create::<Value>(&review).await?["status"]["allowed"] == true)
+    Ok(cx.client.api(&ACCESS_REVIEW, "").create::<Value>(&review).await?["status"]["allowed"] == true)
 }
 
 /// The API server has checked that the key signed the request.

@@ -2,10 +2,13 @@
 
 use flotilla_api::{autoscaling::CrossVersionObjectReference, binding::Binding, names::Identity};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_runtime::{Api, ApiError};
+use flotilla_runtime::{Api, ApiError, Client};
 use serde_json::{Value, json};
 
-use crate::{cache::BindingIndex, plane::Plane};
+use crate::{
+    cache::{BindingIndex, CachedBinding, Twins},
+    served::Served,
+};
 
 pub struct Target {
     pub resource: ApiResource,
@@ -15,14 +18,19 @@ pub struct Target {
 }
 
 impl Target {
-    pub async fn read(plane: &Plane, namespace: &str, named: &CrossVersionObjectReference) -> Result<Self, ApiError> {
+    pub async fn read(
+        client: &Client,
+        served: &Served,
+        namespace: &str,
+        named: &CrossVersionObjectReference,
+    ) -> Result<Self, ApiError> {
         let CrossVersionObjectReference { api_version, kind, name } = named;
-        let discovery = plane.discovery.latest().unwrap_or_default();
+        let discovery = served.discovery.latest().unwrap_or_default();
         let served = discovery.resolve(api_version, kind).filter(|served| served.resource.namespaced);
         let resource = served.map(|served| served.resource.clone()).ok_or_else(|| {
             ApiError::Malformed(format!("the apiVersion {api_version:?} has no namespaced kind {kind}"))
         })?;
-        let api = plane.client.api(&resource, namespace);
+        let api = client.api(&resource, namespace);
         let scale: Value = api.get_at(name, "scale").await?;
         let replicas = scale.int_at(&["spec", "replicas"]).and_then(|count| count.try_into().ok()).unwrap_or(0);
         Ok(Self { resource, replicas, api, scale })
@@ -39,8 +47,8 @@ impl Target {
 }
 
 /// The binding that a template's pass acts on.
-pub fn binding_of(plane: &Plane, template: &Identity) -> anyhow::Result<Option<Binding>> {
-    let cached = plane.bindings.store(&template.namespace).find(&BindingIndex::Template(template.clone()));
+pub fn binding_of(bindings: &Twins<CachedBinding>, template: &Identity) -> anyhow::Result<Option<Binding>> {
+    let cached = bindings.store(&template.namespace).find(&BindingIndex::Template(template.clone()));
     let bindings = cached.iter().map(|cached| cached.parse()).collect::<anyhow::Result<Vec<_>>>()?;
     let own = bindings.into_iter().filter(|binding| binding.metadata.namespace == template.namespace);
     Ok(own.min_by_key(|binding| binding.metadata.creation_timestamp))

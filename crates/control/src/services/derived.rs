@@ -1,27 +1,26 @@
 //! Keeps the derived Service and its EndpointSlices on the control plane.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_plan::services::import::{self, Change};
 use flotilla_runtime::{Api, Deletion, Key, Store, builtin};
 use serde_json::Value;
 
-use super::{Derived, SLICE};
-use crate::plane::Plane;
+use super::{Context, Derived, SLICE};
 
-pub async fn keep(plane: &Plane, source: &Key, services: Vec<Value>, slices: Vec<Value>) -> Result<()> {
-    let slices = keep_kind(plane, &SLICE, &plane.services.derived_slices, source, slices).await;
-    keep_kind(plane, &builtin::SERVICE, &plane.services.derived_services, source, services).await.and(slices)
+pub async fn keep(cx: &Context, source: &Key, services: Vec<Value>, slices: Vec<Value>) -> Result<()> {
+    let slices = keep_kind(cx, &SLICE, &cx.services.derived_slices, source, slices).await;
+    keep_kind(cx, &builtin::SERVICE, &cx.services.derived_services, source, services).await.and(slices)
 }
 
 async fn keep_kind(
-    plane: &Plane,
+    cx: &Context,
     kind: &ApiResource,
     store: &Store<Derived>,
     source: &Key,
     wanted: Vec<Value>,
 ) -> Result<()> {
-    let (api, stored) = (plane.client.api(kind, &source.namespace), store.find(source));
+    let (api, stored) = (cx.client.api(kind, &source.namespace), store.find(source));
     let mut result = Ok(());
     for object in &wanted {
         let existing = stored.iter().map(|held| &held.0).find(|held| held.name() == object.name());

@@ -12,8 +12,7 @@ use flotilla_runtime::{Event, Store, clock};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::pass::stored;
-use crate::plane::Plane;
+use super::{Context, reconcile::stored};
 
 pub struct Found<'a> {
     pub clusters: &'a [&'a Cluster],
@@ -41,7 +40,7 @@ impl Found<'_> {
 }
 
 pub async fn of_service(
-    plane: &Plane,
+    cx: &Context,
     object: &Value,
     service: &MultiClusterService,
     binding: Option<&Binding>,
@@ -58,8 +57,8 @@ pub async fn of_service(
     let mut problems = found.problems(|name, work| providers.has(name) || !work.spec.workload.manifests.is_empty());
     let unknown = BTreeSet::from_iter(unknown.map(|name| format!("{name}: no such cluster is joined")));
     let warning = Event::warning("ClusterNotFound", listed(unknown.clone()).unwrap_or_default());
-    if !unknown.is_empty() && plane.memory.is_news(&names::Identity::of(object), &warning) {
-        plane.events.record(object, &warning);
+    if !unknown.is_empty() && cx.events.is_news(&names::Identity::of(object), &warning) {
+        cx.events.record(object, &warning);
     }
     problems.extend(unknown);
     let undelivered = binding.map_or(unplaced.clone(), |_| listed(problems));
@@ -73,11 +72,11 @@ pub async fn of_service(
     let steps = conditions.iter().zip(["SyncServiceSucceed", "DispatchEndpointSliceSucceed"]);
     steps
         .filter(|(it, _)| it.is_true() && !was_true(&it.type_))
-        .for_each(|(it, reason)| plane.step(object, reason, &it.message));
-    set_conditions(plane, &resources::MULTI_CLUSTER_SERVICE, &plane.services.services, object, conditions).await
+        .for_each(|(it, reason)| cx.events.step(object, reason, &it.message));
+    set_conditions(cx, &resources::MULTI_CLUSTER_SERVICE, &cx.services.services, object, conditions).await
 }
 
-pub async fn of_export(plane: &Plane, object: &Value, exporters: &BTreeSet<&str>, found: &Found<'_>) -> Result<()> {
+pub async fn of_export(cx: &Context, object: &Value, exporters: &BTreeSet<&str>, found: &Found<'_>) -> Result<()> {
     let problem = match exporters.is_empty() {
         true => Some("It is on no cluster; select it with the policy that places its Service".into()),
         false => {
@@ -85,19 +84,19 @@ pub async fn of_export(plane: &Plane, object: &Value, exporters: &BTreeSet<&str>
         }
     };
     let exported = outcome("Exported", problem, "Its clusters report the Service's endpoints");
-    set_conditions(plane, &resources::SERVICE_EXPORT, &plane.services.exports, object, [exported]).await
+    set_conditions(cx, &resources::SERVICE_EXPORT, &cx.services.exports, object, [exported]).await
 }
 
 /// An import has no conditions, so a failure is an event.
-pub async fn of_import(plane: &Plane, object: &Value, exporters: &BTreeSet<&str>, derived: &Result<()>) -> Result<()> {
+pub async fn of_import(cx: &Context, object: &Value, exporters: &BTreeSet<&str>, derived: &Result<()>) -> Result<()> {
     if let Err(error) = derived {
         let event = Event::warning("SyncDerivedServiceFailed", format!("{error:#}"));
-        if plane.memory.is_news(&names::Identity::of(object), &event) {
-            plane.events.record(object, &event);
+        if cx.events.is_news(&names::Identity::of(object), &event) {
+            cx.events.record(object, &event);
         }
     }
     let clusters = exporters.iter().map(|name| json!({"cluster": name})).collect();
-    set(plane, &resources::SERVICE_IMPORT, &plane.services.imports, object, "clusters", clusters).await
+    set(cx, &resources::SERVICE_IMPORT, &cx.services.imports, object, "clusters", clusters).await
 }
 
 fn listed(problems: BTreeSet<String>) -> Option<String> {
@@ -112,7 +111,7 @@ fn outcome(type_: &str, problem: Option<String>, success: &str) -> Condition {
 }
 
 async fn set_conditions(
-    plane: &Plane,
+    cx: &Context,
     kind: &ApiResource,
     store: &Store<Value>,
     object: &Value,
@@ -125,11 +124,11 @@ async fn set_conditions(
     if conditions == before {
         return Ok(());
     }
-    set(plane, kind, store, object, "conditions", conditions.iter().map(|it| json!(it)).collect()).await
+    set(cx, kind, store, object, "conditions", conditions.iter().map(|it| json!(it)).collect()).await
 }
 
 async fn set(
-    plane: &Plane,
+    cx: &Context,
     kind: &ApiResource,
     store: &Store<Value>,
     object: &Value,
@@ -138,7 +137,7 @@ async fn set(
 ) -> Result<()> {
     if object.list_at(&["status", field]) != list {
         let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": {field: list}});
-        store.record(plane.client.api(kind, object.namespace()).merge_patch_status(object.name(), &patch).await?);
+        store.record(cx.client.api(kind, object.namespace()).merge_patch_status(object.name(), &patch).await?);
     }
     Ok(())
 }

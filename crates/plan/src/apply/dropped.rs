@@ -87,7 +87,7 @@ fn says_something(key: &str, value: &Value, is_built_in: bool) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::world::sample::parse;
+    use crate::sample::parse;
 
     #[test]
     fn only_a_field_that_said_something_counts_as_dropped() {

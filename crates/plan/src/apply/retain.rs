@@ -15,7 +15,7 @@ pub(crate) use self::fields::member_fields;
 use crate::interpret::{InterpretError, Interpreter};
 
 /// The two maps of metadata that are shared with the member, and the annotation that lists our keys in each.
-pub(crate) const SHARED_MAPS: [(&str, &str); 2] =
+pub const SHARED_MAPS: [(&str, &str); 2] =
     [("labels", annotation::MANAGED_LABELS), ("annotations", annotation::MANAGED_ANNOTATIONS)];
 
 /// The top-level fields that are not an object's content.

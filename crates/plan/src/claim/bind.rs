@@ -6,6 +6,7 @@ use flotilla_api::{
     policy::{
         ActivationPreference, DEFAULT_SCHEDULER, Placement, Policy, SpreadConstraint, SpreadField, WorkloadAffinityTerm,
     },
+    work::Work,
 };
 use flotilla_object::{ObjectExt, OwnerReference, is_default};
 use serde_json::Value;
@@ -39,6 +40,18 @@ pub fn id_label(binding: &Binding) -> &'static str {
 
 pub fn finalizer(binding: &Binding) -> &'static str {
     if binding.metadata.namespace.is_empty() { finalizer::CLUSTER_BINDING } else { finalizer::BINDING }
+}
+
+/// Whether the Work was made for this very binding.
+pub fn has_made(binding: &Binding, work: &Work) -> bool {
+    let id = binding.metadata.label(id_label(binding));
+    id.is_some() && id == work.metadata.label(id_label(binding))
+}
+
+/// Whether both name the same Works with the same shares.
+pub fn has_same_works(stored: &Binding, draft: &Binding) -> bool {
+    let id = id_label(stored);
+    stored.spec.clusters == draft.spec.clusters && stored.metadata.label(id) == draft.metadata.label(id)
 }
 
 /// Gives a binding its finalizer, and an id unless it has one.

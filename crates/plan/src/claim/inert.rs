@@ -100,7 +100,7 @@ fn set_condition(matcher: &mut Value, name: &str, expression: Option<&str>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::world::sample::parse;
+    use crate::sample::parse;
 
     fn hooks(rule: &str) -> Value {
         parse(&format!(

@@ -4,7 +4,7 @@ use flotilla_object::ObjectExt;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     ApiService,
     ClusterRole,
     CronJob,
@@ -29,7 +29,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn of(object: &Value) -> Option<Self> {
+    pub fn of(object: &Value) -> Option<Self> {
         match (object.group(), object.kind(), object.str_at(&["type"])) {
             ("", "Secret", "kubernetes.io/service-account-token") => Some(Self::TokenSecret),
             (group, kind, _) => Self::named(group, kind),
@@ -37,7 +37,7 @@ impl Kind {
     }
 
     /// The group counts: a custom kind called Job is not a batch Job.
-    pub(crate) fn named(group: &str, kind: &str) -> Option<Self> {
+    pub fn named(group: &str, kind: &str) -> Option<Self> {
         Some(match (group, kind) {
             ("", "Namespace") => Self::Namespace,
             ("", "PersistentVolume") => Self::PersistentVolume,

@@ -58,7 +58,7 @@ impl<'a> Reports<'a> {
 }
 
 /// Lists the first few names, so that a message stays short in a large fleet.
-pub(crate) fn name_some<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+pub fn name_some<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     let shown = names.by_ref().take(5).collect::<Vec<_>>().join(", ");
     match names.count() {
         0 => shown,

@@ -1,11 +1,16 @@
 //! What becomes of the copies on clusters that are no longer targets.
 
-use flotilla_api::{binding::Binding, keys::annotation, names, work::Work};
+use flotilla_api::{
+    binding::{Binding, GracefulEvictionTask},
+    keys::annotation,
+    names,
+    work::Work,
+};
 
-use super::Pass;
+use super::{Agenda, Removal, Snapshot, Write, snapshot::is_leaving};
 use crate::{
     apply::removal::{self, Cause},
-    claim::bind,
+    claim::{bind, dependencies},
     place::{
         failover,
         handover::{self, Handover, Stay},
@@ -14,15 +19,18 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Pruning<'a> {
+pub(super) struct Pruning {
     /// The Works to withdraw now.
-    pub removed: Vec<(&'a Work, Cause)>,
+    pub removed: Vec<(Work, Cause)>,
     /// The clusters that have more than the binding calls for, in order of name.
     pub staying: Vec<(String, Stay)>,
 }
 
-impl<'a> Pass<'a> {
-    pub fn prune(&self, binding: &Binding, targets: &[Target]) -> Pruning<'a> {
+impl<'a> Snapshot<'a> {
+    pub(super) fn prune(&self, binding: &Binding, targets: &[Target]) -> Pruning {
+        if self.is_automatic() {
+            return Pruning::default();
+        }
         let situation = self.situation();
         let (handover, mut pruning) = (Handover::of(binding, &situation), Pruning::default());
         for (name, work) in self.bound(binding).filter(|(name, _)| targets.iter().all(|it| it.cluster != *name)) {
@@ -40,12 +48,46 @@ impl<'a> Pass<'a> {
             };
             match stay {
                 Some(stay) => pruning.staying.push((name.into(), stay)),
-                None => pruning.removed.push((work, if task.is_some() { Cause::Purged } else { Cause::Moved })),
+                None => pruning.removed.push((work.clone(), if task.is_some() { Cause::Purged } else { Cause::Moved })),
             }
         }
         pruning.staying.extend(handover.holding().map(|(name, stay)| (name.into(), stay)));
         pruning.staying.sort_by(|a, b| a.0.cmp(&b.0));
         pruning
+    }
+
+    /// The binding's evictions that go on, if any has ended.
+    pub(super) fn evictions(
+        &self,
+        binding: &Binding,
+        targets: &[Target],
+        agenda: &mut Agenda,
+    ) -> Option<Vec<GracefulEvictionTask>> {
+        let (tasks, situation) = (&binding.spec.graceful_eviction_tasks, self.situation());
+        let mut going_on = Vec::new();
+        for task in tasks {
+            let progress = failover::progress(task, bind::is_divided(&binding.spec), targets, &situation);
+            if let failover::Progress::Waiting(until) = progress {
+                agenda.wake_at(until);
+                going_on.push(task.clone());
+            }
+        }
+        (going_on.len() < tasks.len()).then_some(going_on)
+    }
+
+    /// The writes that end a binding which was there only for other objects, once none of them needs it.
+    pub(super) fn end_if_unneeded(&self, wanted: &Binding) -> Option<Vec<Write>> {
+        let is_unneeded = wanted.spec.placement.is_none()
+            && wanted.spec.required_by.is_empty()
+            && wanted.metadata.annotation(annotation::LEFT_BEHIND).is_none();
+        let stored = self.binding.filter(|stored| is_unneeded && dependencies::is_only_required(stored))?;
+        // A Work that waits to be stored could not be withdrawn.
+        if self.works.iter().any(|work| work.metadata.uid.is_empty()) {
+            return Some(Vec::new());
+        }
+        let own = self.works.iter().filter(|work| bind::has_made(stored, work) && !is_leaving(self.clusters, work));
+        let copies = own.filter(|_| !self.is_automatic()).map(|work| (work.clone(), Cause::Unneeded));
+        Some([Removal::Copies(copies.collect()), Removal::Binding(stored.clone().into())].map(Write::Remove).into())
     }
 
     /// The Works of the data that stays on clusters which are no targets.

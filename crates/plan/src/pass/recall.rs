@@ -5,12 +5,11 @@ use flotilla_api::{
     cluster::Cluster,
     keys::{annotation, condition, finalizer},
     names,
-    overrides::OverridePolicy,
     work::Work,
 };
 use flotilla_object::{Conditions, ObjectExt};
 
-use super::Pass;
+use super::{Agenda, Snapshot, Write};
 use crate::{
     apply::removal::{self, Cause, records},
     claim::bind,
@@ -21,16 +20,10 @@ use crate::{
 /// A member that answers has carried out a deletion well within this time.
 const ABSENT_SECONDS: i64 = 5;
 
-/// A deleted Work that is to go without its copy.
-pub struct Recall<'a> {
-    pub work: &'a Work,
-    /// The Work to create in its place; without one, the next pass renders another.
-    pub heir: Option<Work>,
-}
-
-impl<'a> Pass<'a> {
-    pub fn recalls(&self, binding: Option<&Binding>, overrides: &[&OverridePolicy]) -> Vec<Recall<'a>> {
-        let recall = |work: &'a Work| {
+impl Snapshot<'_> {
+    /// Without an heir, the next step renders another Work.
+    pub(super) fn recalls(&self, binding: Option<&Binding>, agenda: &mut Agenda) -> Vec<Write> {
+        let recall = |work: &Work| {
             let name = names::cluster_of(&work.metadata.namespace)?;
             let cluster = self.cluster(name).filter(|cluster| !cluster.metadata.is_terminating())?;
             let is_target = self.is_automatic() || binding.is_some_and(|it| bind::targets(it).contains(&name));
@@ -38,9 +31,10 @@ impl<'a> Pass<'a> {
             let is_own = made_from == Some(self.template.uid()) && (is_target || binding.is_some());
             let stays = match Cause::on(work) {
                 None => true,
-                Some(_) => is_target && (is_own || self.is_wanted_again(work, cluster, binding, overrides)),
+                Some(_) => is_target && (is_own || self.is_wanted_again(work, cluster, binding, agenda)),
             };
-            stays.then(|| Recall { work, heir: is_own.then(|| records::work_heir(work)) })
+            let heir = || is_own.then(|| records::work_heir(work).into());
+            stays.then(|| Write::Recall { deleted: work.clone().into(), heir: heir() })
         };
         let deleted = |work: &&Work| work.metadata.is_terminating() && work.metadata.has_finalizer(finalizer::WORK);
         self.works.iter().filter(deleted).filter_map(recall).collect()
@@ -49,16 +43,10 @@ impl<'a> Pass<'a> {
     /// Whether the copy of a deleted template will do for the one that has been created since.
     ///
     /// Whoever deletes and creates again means to start afresh, and on a member that answers, that is what happens.
-    fn is_wanted_again(
-        &self,
-        work: &Work,
-        cluster: &Cluster,
-        binding: Option<&Binding>,
-        overrides: &[&OverridePolicy],
-    ) -> bool {
+    fn is_wanted_again(&self, work: &Work, cluster: &Cluster, binding: Option<&Binding>, agenda: &mut Agenda) -> bool {
         let absent_from = work.metadata.deletion_timestamp.map(|time| time.plus_seconds(ABSENT_SECONDS));
-        if cluster.status.conditions.is_true(condition::READY) && absent_from > Some(self.around.now()) {
-            self.around.wake_at(absent_from);
+        if cluster.status.conditions.is_true(condition::READY) && absent_from > Some(self.now) {
+            agenda.wake_at(absent_from);
             return false;
         }
         if removal::holds_data(self.id) || removal::is_container(self.id) {
@@ -73,7 +61,7 @@ impl<'a> Pass<'a> {
             manifest.remove_at(&["metadata"]);
             Some(manifest)
         };
-        let rendered = || self.render_for(cluster, binding, share.unwrap_or_default(), &[], overrides);
+        let rendered = || self.render_for(cluster, binding, share.unwrap_or_default(), &[]);
         !is_run && rendered().is_ok_and(|new| content(&new) == content(work))
     }
 }

@@ -61,6 +61,8 @@ pub struct Placed {
     pub decision: Decision,
     /// Why an eviction that is due cannot start.
     pub stuck: Option<Stuck>,
+    /// The causes of the evictions that could start, and wait for the pace of evictions.
+    pub paced: Vec<String>,
     /// When time alone will change the answer.
     pub wake: Option<Time>,
 }
@@ -78,13 +80,11 @@ impl Stuck {
 }
 
 /// Schedules a binding, starting the evictions that are due and calling off those whose cause has ended.
-///
-/// `turn` paces evictions: it is asked once one could start, and answers with the time until which it must wait.
 pub fn place(
     binding: &mut Binding,
     situation: &Situation,
     schedule: &dyn Fn(&Binding) -> Decision,
-    turn: &dyn Fn() -> Option<Time>,
+    may_evict: bool,
 ) -> Placed {
     call_off(binding, situation);
     let causes = cause::all(binding, situation);
@@ -104,7 +104,7 @@ pub fn place(
         trial.spec.graceful_eviction_tasks.extend(tasks.iter().cloned().chain(bars));
         schedule(&trial)
     };
-    let mut stuck = None;
+    let (mut stuck, mut paced) = (None, Vec::new());
     for by_taint in [true, false] {
         let causes: Vec<&Cause> = due.iter().copied().filter(|cause| cause.is_taint() == by_taint).collect();
         let Some(first) = causes.first() else { continue };
@@ -114,8 +114,8 @@ pub fn place(
             let message = format!("{}, but it has nowhere to go and stays there: {why}", first.message);
             stuck.get_or_insert(Stuck { unplaced: by_taint, message });
             wake = wake.into_iter().chain([situation.now.plus_seconds(RETRY_SECONDS)]).min();
-        } else if let Some(until) = turn() {
-            wake = wake.into_iter().chain([until]).min();
+        } else if !may_evict {
+            paced.extend(tasks.into_iter().map(|task| task.message));
             break;
         } else {
             // With no new copy to make way for, nothing calls for a deletion that could not be called off.
@@ -124,10 +124,10 @@ pub fn place(
                 tasks.iter_mut().filter(|task| is_idle && is_direct(task) && !situation.is_ready(&task.from_cluster));
             idle.for_each(|task| task.purge_mode = Some(PurgeMode::Gracefully));
             binding.spec.graceful_eviction_tasks.extend(tasks);
-            return Placed { decision: trial, stuck, wake };
+            return Placed { decision: trial, stuck, paced, wake };
         }
     }
-    Placed { decision: with(&[]), stuck, wake }
+    Placed { decision: with(&[]), stuck, paced, wake }
 }
 
 /// Why the placement without the evicted clusters is no place to go.

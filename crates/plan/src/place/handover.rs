@@ -54,17 +54,6 @@ impl Stay {
     pub fn is_move(self) -> bool {
         matches!(self, Self::Replacement | Self::Replicas(_) | Self::Suspended)
     }
-
-    pub fn describe(self, cluster: &str) -> String {
-        match self {
-            Self::Replacement => format!("the copy on {cluster} stays until its replacement runs"),
-            Self::Replicas(count) => format!("{cluster} keeps {count} replicas until those that take over are ready"),
-            Self::Suspended => format!("the copy on {cluster} stays while dispatching is suspended"),
-            Self::Eviction => format!("the copy on {cluster} stays for now, since no other cluster takes its place"),
-            Self::Absent => format!("the copy on {cluster} is removed when that cluster is ready again"),
-            Self::LeftBehind => format!("the copy on {cluster} is left behind with its data"),
-        }
-    }
 }
 
 pub struct Handover<'a> {
@@ -131,7 +120,7 @@ impl<'a> Handover<'a> {
     }
 
     fn is_needed(&self, cluster: &str, leaving: &Work, targets: &[Target]) -> bool {
-        let is_awaited = targets.iter().any(|target| target.delivery() == Delivery::Pending)
+        let is_awaited = targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending))
             || !targets.iter().any(|target| target.work.is_some_and(has_copy))
             || (self.ready.contains(cluster) && !is_reported(leaving));
         if bind::is_divided(&self.binding.spec) {

@@ -71,7 +71,7 @@ pub fn hold(binding: &mut Binding, budget: &Budget) -> Option<String> {
         Some(charged) => annotations.insert(annotation::QUOTA_HELD_AT.into(), charged),
         None => annotations.remove(annotation::QUOTA_HELD_AT),
     };
-    refusal.map(|why| format!("the running copies stay as they are, because {why}"))
+    refusal
 }
 
 /// What the quotas of its namespace leave to one binding.

@@ -137,17 +137,17 @@ fn choose(request: &Request, problem: &Problem) -> Decision {
     }
 
     let groups = Group::all(problem.placement, problem.strategy);
-    for turn in group::itinerary(problem, &groups, request, fresh) {
-        let mut attempt = Attempt::of(turn.group);
-        match place(problem, turn.group, turn.mode, &mut attempt) {
-            Ok(shares) if turn.only_in_place && !shares.keys().eq(problem.present.keys()) => continue,
+    for leg in group::itinerary(problem, &groups, request, fresh) {
+        let mut attempt = Attempt::of(leg.group);
+        match place(problem, leg.group, leg.mode, &mut attempt) {
+            Ok(shares) if leg.only_in_place && !shares.keys().eq(problem.present.keys()) => continue,
             Ok(shares) => {
                 attempt.division = targets(&shares);
                 let (clusters, affinity_name) = (attempt.division.clone(), attempt.group.clone());
                 report.attempts.push(attempt);
                 return Decision { clusters, outcome: Outcome::Placed { affinity_name }, report };
             }
-            Err(_) if turn.only_in_place => continue,
+            Err(_) if leg.only_in_place => continue,
             Err(obstacle) => attempt.obstacle = Some(obstacle),
         }
         report.attempts.push(attempt);

@@ -36,7 +36,7 @@ pub fn is_witness(object: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{claim::skip::Skips, world::sample::parse};
+    use crate::{claim::skip::Skips, sample::parse};
 
     #[test]
     fn only_a_releases_finished_rollout_has_a_witness_and_that_stays_here() {

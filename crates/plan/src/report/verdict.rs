@@ -13,6 +13,7 @@ use crate::{
     claim::{bind, dependencies},
     interpret,
     place::{handover::Stay, schedule::Outcome},
+    reason::{Hold, Notice, Problem},
     render,
 };
 
@@ -26,18 +27,31 @@ pub struct Target<'a> {
     pub ready: bool,
     pub work: Option<&'a Work>,
     /// Why the Work is missing, or is not what it should be.
-    pub problem: Option<&'a str>,
+    pub problem: Option<&'a Problem>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Delivery<'a> {
     /// The member has accepted the Work as it now is.
     Applied,
     /// The member has not answered yet, and is expected to.
     Pending,
-    /// Nothing is being sent, as the user asked or for an outage.
-    Paused(&'a str),
-    Failed(&'a str),
+    Suspended,
+    NotReady,
+    /// The Work is missing, or is not what it should be.
+    Unsent(&'a Problem),
+    /// In the words of the Work's status.
+    Refused(&'a str),
+}
+
+impl Delivery<'_> {
+    pub fn is_applied(self) -> bool {
+        matches!(self, Self::Applied)
+    }
+
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Unsent(_) | Self::Refused(_))
+    }
 }
 
 /// Whether the last attempt on this generation of a Work succeeded, and its message; `None` if there was none.
@@ -74,13 +88,11 @@ impl<'a> Target<'a> {
     pub fn delivery(&self) -> Delivery<'a> {
         let work = self.work.filter(|work| !work.metadata.is_terminating());
         match (self.problem, work.and_then(attempt)) {
-            (Some(problem), _) => Delivery::Failed(problem),
+            (Some(problem), _) => Delivery::Unsent(problem),
             (None, Some((true, _))) => Delivery::Applied,
-            _ if work.is_some_and(|work| work.spec.suspend_dispatching == Some(true)) => {
-                Delivery::Paused("dispatching is suspended")
-            }
-            _ if !self.ready => Delivery::Paused("the cluster is not ready"),
-            (None, Some((false, message))) => Delivery::Failed(message),
+            _ if work.is_some_and(|work| work.spec.suspend_dispatching == Some(true)) => Delivery::Suspended,
+            _ if !self.ready => Delivery::NotReady,
+            (None, Some((false, message))) => Delivery::Refused(message),
             (None, None) => Delivery::Pending,
         }
     }
@@ -92,14 +104,14 @@ impl<'a> Target<'a> {
             self.ready || report.status.as_ref().is_some_and(is_final)
         });
         let delivery = self.delivery();
-        let applied = delivery == Delivery::Applied;
+        let applied = delivery.is_applied();
         AggregatedStatusItem {
             cluster_name: self.cluster.into(),
             status: report.and_then(|report| report.status.clone()),
             applied,
             applied_message: match delivery {
-                Delivery::Paused(why) | Delivery::Failed(why) => why.into(),
                 Delivery::Applied | Delivery::Pending => String::new(),
+                other => other.to_string(),
             },
             health: report.filter(|_| applied).map_or(Health::Unknown, |report| report.health),
         }
@@ -113,9 +125,9 @@ pub struct Evidence<'a> {
     /// Clusters that have more than the binding calls for.
     pub staying: &'a [(String, Stay)],
     /// Why a Job cannot complete where it is.
-    pub shortfall: Option<&'a str>,
+    pub shortfall: Option<&'a Notice>,
     /// Why changes to the template or the policy are not being passed on.
-    pub hold: Option<&'a str>,
+    pub hold: Option<&'a Hold>,
 }
 
 pub fn status(binding: &Binding, evidence: &Evidence, now: Time) -> BindingStatus {
@@ -199,12 +211,9 @@ pub fn placement(binding: &Binding) -> String {
 }
 
 fn fully_applied(binding: &Binding, evidence: &Evidence) -> Condition {
-    let lacking = evidence.targets.iter().filter_map(|target| match target.delivery() {
-        Delivery::Applied => None,
-        Delivery::Pending => Some(format!("{}: not applied yet", target.cluster)),
-        Delivery::Paused(why) | Delivery::Failed(why) => Some(format!("{}: {why}", target.cluster)),
-    });
-    let mut notes: Vec<String> = evidence.hold.map(str::to_owned).into_iter().chain(lacking).collect();
+    let lacking = evidence.targets.iter().filter(|target| !target.delivery().is_applied());
+    let lacking = lacking.map(|target| format!("{}: {}", target.cluster, target.delivery()));
+    let mut notes: Vec<String> = evidence.hold.map(Hold::to_string).into_iter().chain(lacking).collect();
     if evidence.targets.is_empty() && !dependencies::is_only_required(binding) {
         notes.push(no_target(binding));
     }
@@ -213,7 +222,7 @@ fn fully_applied(binding: &Binding, evidence: &Evidence) -> Condition {
         notes.push("Every target cluster has accepted its copy".into());
     }
     notes.extend(evidence.staying.iter().map(|(cluster, stay)| stay.describe(cluster)));
-    notes.extend(evidence.shortfall.map(str::to_owned));
+    notes.extend(evidence.shortfall.map(Notice::to_string));
     if bind::is_released(binding) {
         notes.push("no policy selects the object any more, so edits to it are not passed on".into());
     }
@@ -261,7 +270,7 @@ mod tests {
             (Some(work(1, true, true)), true, None, false, true, Health::Unknown),
             (Some(work(2, false, false)), true, None, false, true, Health::Unknown),
             (Some(work(2, true, false)), false, None, true, false, Health::Unknown),
-            (Some(work(2, true, false)), true, Some("an override failed"), false, true, Health::Unknown),
+            (Some(work(2, true, false)), true, Some(&Problem::NotJoined), false, true, Health::Unknown),
             (None, true, None, false, false, Health::Unknown),
         ] {
             let targets = [Target { cluster: "a", ready, work: work.as_ref(), problem }];

@@ -1,7 +1,7 @@
-//! Answers a pass's questions from a [`World`], and keeps what the pass says.
+//! A [`World`] as one template's pass sees it.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -9,19 +9,25 @@ use std::{
 
 use flotilla_api::{
     binding::Binding,
+    cluster::Cluster,
     keys::{annotation, condition, reason},
     names::{self, Identity},
+    overrides::OverridePolicy,
     quota::FederatedResourceQuota,
     work::Work,
 };
-use flotilla_object::{Conditions, ResourceList, Time, add_resources};
+use flotilla_object::{Conditions, ResourceList, add_resources};
 use serde_json::Value;
 
 use super::World;
 use crate::{
-    claim::{bind, dependencies, skip::Skips},
+    claim::{
+        bind,
+        dependencies::{self, Need},
+        skip::Skips,
+    },
     interpret::Interpreter,
-    pass::{Pass, Surroundings},
+    pass::{Snapshot, Surroundings},
     place::{
         capacity::{self, Assumed, Demand, FreeNodes, Promise, QuotaFacts},
         quota,
@@ -38,8 +44,6 @@ pub struct Member {
     pub quotas: Vec<(String, QuotaFacts)>,
     /// The objects that were looked for; `None` for one that is not there.
     pub objects: BTreeMap<Identity, Option<Arc<Value>>>,
-    /// Why its copy of a template is not healthy.
-    pub symptoms: BTreeMap<Identity, crate::explain::Symptom>,
 }
 
 pub struct Scene<'a> {
@@ -47,17 +51,18 @@ pub struct Scene<'a> {
     id: &'a Identity,
     /// By cluster, the pods that earlier passes have placed.
     assumed: Option<&'a BTreeMap<String, Assumed>>,
-    pub warnings: RefCell<Vec<String>>,
+    clusters: Vec<&'a Cluster>,
+    overrides: Vec<&'a OverridePolicy>,
+    needs: Vec<&'a Need>,
     /// The clusters whose room had a part in a decision.
     pub estimated: RefCell<BTreeSet<String>>,
-    /// The first time at which the answer changes by itself.
-    pub wake: Cell<Option<Time>>,
 }
 
 impl World {
     pub fn scene<'a>(&'a self, id: &'a Identity, assumed: Option<&'a BTreeMap<String, Assumed>>) -> Scene<'a> {
-        let (warnings, estimated, wake) = Default::default();
-        Scene { world: self, id, assumed, warnings, estimated, wake }
+        let (clusters, overrides, needs) =
+            (self.clusters.values().collect(), self.overrides_for(id), self.needs_for(id));
+        Scene { world: self, id, assumed, clusters, overrides, needs, estimated: RefCell::default() }
     }
 
     /// The bindings that lack only room or quota.
@@ -102,9 +107,24 @@ impl World {
 }
 
 impl Scene<'_> {
-    pub fn pass<'a>(&'a self, template: &'a Value) -> Pass<'a> {
-        let clusters = self.world.clusters.values().collect();
-        Pass { around: self, id: self.id, template, clusters, works: self.world.works(self.id) }
+    pub fn snapshot<'a>(&'a self, template: &'a Value) -> Snapshot<'a> {
+        let (world, binding) = (self.world, self.world.bindings.get(self.id).map(|it| &**it));
+        let policy = world.choose(template).map(|choice| (choice.winner.policy, choice.ground));
+        let follows = policy.map_or(binding.is_some_and(|it| it.spec.propagate_deps), |it| it.0.spec.propagate_deps);
+        Snapshot {
+            now: world.now,
+            id: self.id,
+            template,
+            policy,
+            binding,
+            works: world.works(self.id),
+            clusters: &self.clusters,
+            overrides: &self.overrides,
+            pinned: &[],
+            needs: &self.needs,
+            can_interpret: world.interpreter.placing_webhook(template, follows).is_none(),
+            around: self,
+        }
     }
 }
 
@@ -115,10 +135,6 @@ impl Surroundings for Scene<'_> {
 
     fn skips(&self) -> &Skips {
         &self.world.skips
-    }
-
-    fn now(&self) -> Time {
-        self.world.now
     }
 
     /// Nothing that is made here is stored, and no decision compares two ids.
@@ -206,16 +222,16 @@ impl Surroundings for Scene<'_> {
         Some(capacity::estimate(&*self.world.free(cluster)?, &quotas, &promised, demand))
     }
 
-    /// Pacing changes when an eviction starts, not where it leads.
-    fn eviction_turn(&self) -> Option<Time> {
+    /// Members' pods are not read for this.
+    fn stranded(&self, _: &str, _: i32) -> i32 {
+        0
+    }
+
+    fn wants_autoscaler_label(&self) -> Option<bool> {
         None
     }
 
-    fn wake_at(&self, time: Option<Time>) {
-        self.wake.set(self.wake.get().into_iter().chain(time).min());
-    }
-
-    fn warn(&self, _: &'static str, message: String) {
-        self.warnings.borrow_mut().push(message);
+    fn follows_members(&self) -> bool {
+        false
     }
 }

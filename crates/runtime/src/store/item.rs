@@ -18,6 +18,10 @@ impl Key {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
+    pub fn of_meta(meta: &flotilla_object::ObjectMeta) -> Self {
+        Self::new(&meta.namespace, &meta.name)
+    }
+
     pub fn of(object: &Value) -> Self {
         Self::new(object.namespace(), object.name())
     }

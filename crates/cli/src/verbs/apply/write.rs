@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use bytes::Bytes;
+use flotilla_insight::forecast::merge::{self, LAST_APPLIED};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::forecast::merge::{self, LAST_APPLIED};
 use flotilla_runtime::Client;
 use http::Method;
 use serde_json::{Value, json};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{binding::Binding, names::Identity, resources::BINDING};
-use flotilla_plan::{claim::bind, overview::Workload};
+use flotilla_insight::overview::Workload;
+use flotilla_plan::claim::bind;
 use flotilla_runtime::Selection;
 use serde_json::json;
 

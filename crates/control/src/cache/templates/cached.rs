@@ -8,7 +8,7 @@ use flotilla_plan::claim::Claim;
 use flotilla_runtime::{Stored, stamp};
 use serde_json::Value;
 
-use crate::cache::Packed;
+use crate::cache::phrases::Packed;
 
 pub struct CachedTemplate {
     packed: Packed,

@@ -5,10 +5,14 @@ use serde_json::{from_value, json};
 use super::{
     Cause::*,
     Fate::*,
-    occupants::{Occupant, Standing, Standing::*, Verdict, judge},
+    occupants::{
+        Occupant,
+        Standing::{self, *},
+        Verdict, judge,
+    },
     *,
 };
-use crate::world::sample::*;
+use crate::{claim::bind, sample::*};
 
 #[test]
 fn only_a_request_for_that_very_object_deletes_data() {
@@ -83,8 +87,10 @@ fn a_container_goes_only_if_nothing_in_it_would_be_lost() {
 
 #[test]
 fn a_deleted_binding_takes_its_copies_along_only_if_nothing_wants_them() {
-    let sample = Sample::new(&[WEB, &policy("main", EAST)]);
-    let (placed, template) = (&*sample.world.bindings[&web()], &**sample.world.template(&web()).unwrap());
+    let template = &parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop, uid: first}}");
+    let mut placed = Binding::default();
+    bind::point_at(&mut placed, template, "digest");
+    placed.metadata.labels.insert(label::POLICY_ID.into(), "policy".into());
     let edited = |edit: &dyn Fn(&mut Binding)| {
         let mut binding = placed.clone();
         binding.metadata.labels.remove(label::POLICY_ID);

@@ -76,7 +76,7 @@ fn set_backend(object: &mut Value, backend: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{claim::inert::as_written, world::sample::parse};
+    use crate::{claim::inert::as_written, sample::parse};
 
     #[test]
     fn what_a_tool_applies_goes_to_the_members_and_the_control_plane_keeps_its_own() {

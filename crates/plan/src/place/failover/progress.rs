@@ -8,7 +8,7 @@ use flotilla_api::{
 use flotilla_object::{Conditions, Taint, Time};
 
 use super::Situation;
-use crate::report::verdict::{self, Delivery, Target};
+use crate::report::verdict::{self, Target};
 
 /// For a task that states none.
 const GRACE_SECONDS: i32 = 600;
@@ -55,7 +55,7 @@ pub fn progress(task: &GracefulEvictionTask, divides: bool, targets: &[Target], 
     // A cluster that had its copy before, and is out of reach now, is not what the old copy is waiting for.
     let is_bystander = |it: &&Target| !it.ready && was_target(it);
     let successors: Vec<&Target> = targets.iter().filter(|target| !is_bystander(target)).collect();
-    if successors.is_empty() || !successors.iter().all(|it| it.ready && it.delivery() == Delivery::Applied) {
+    if successors.is_empty() || !successors.iter().all(|it| it.ready && it.delivery().is_applied()) {
         return Progress::Waiting(None);
     }
     if successors.iter().all(|target| target.work.is_some_and(verdict::is_healthy)) {

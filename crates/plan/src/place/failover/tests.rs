@@ -63,13 +63,13 @@ impl World {
     }
 
     /// Gives the placement, then `-CLUSTER` for each eviction under way, `!` if stuck and `@TIME` for a timer.
-    fn paced_pass(&mut self, now: i64, turn: Option<i64>) -> String {
+    fn paced_pass(&mut self, now: i64, may_evict: bool) -> String {
         let clusters: Vec<&Cluster> = self.clusters.iter().collect();
         let situation = Situation { clusters: &clusters, works: &self.works, now: Time::from_unix(now) };
         let schedule = |binding: &Binding| {
             schedule::schedule(&Request::of(binding, bind::applied_placement(binding).as_ref()), &clusters, &|_| 100)
         };
-        let placed = place(&mut self.binding, &situation, &schedule, &|| turn.map(Time::from_unix));
+        let placed = place(&mut self.binding, &situation, &schedule, may_evict);
         self.binding.spec.clusters = placed.decision.clusters;
         if let Outcome::Placed { affinity_name } = placed.decision.outcome {
             self.binding.status.scheduler_observing_affinity_name = affinity_name.unwrap_or_default();
@@ -94,7 +94,7 @@ impl World {
     }
 
     fn pass(&mut self, now: i64) -> String {
-        self.paced_pass(now, None)
+        self.paced_pass(now, true)
     }
 }
 
@@ -102,7 +102,7 @@ impl World {
 fn a_tainted_copy_stays_until_its_successor_is_healthy_however_long_that_takes() {
     let mut world = World::new(GROUPS, "");
     world.taint(0, 10);
-    assert_eq!(world.paced_pass(10, Some(12)), "a6 @12");
+    assert_eq!(world.paced_pass(10, false), "a6");
     assert_eq!(world.pass(12), "b6 -a");
     world.report("b", false, 12);
     assert_eq!(world.pass(1_000_000), "b6 -a");

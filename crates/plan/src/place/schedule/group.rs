@@ -56,7 +56,7 @@ impl<'a> Group<'a> {
     }
 }
 
-pub struct Turn<'a> {
+pub struct Leg<'a> {
     pub group: &'a Group<'a>,
     pub mode: Mode,
     /// The result counts only if it has exactly the present clusters.
@@ -64,31 +64,31 @@ pub struct Turn<'a> {
 }
 
 /// The groups to try: the one in use, those after it, and at last those before it.
-pub fn itinerary<'a>(problem: &Problem, groups: &'a [Group<'a>], request: &Request, fresh: bool) -> Vec<Turn<'a>> {
-    let turn = |group, mode| Turn { group, mode, only_in_place: false };
+pub fn itinerary<'a>(problem: &Problem, groups: &'a [Group<'a>], request: &Request, fresh: bool) -> Vec<Leg<'a>> {
+    let leg = |group, mode| Leg { group, mode, only_in_place: false };
     if fresh || problem.present.is_empty() {
-        return groups.iter().map(|group| turn(group, Mode::Fresh)).collect();
+        return groups.iter().map(|group| leg(group, Mode::Fresh)).collect();
     }
     let applied = Group::all(request.applied_placement.unwrap_or(problem.placement), problem.strategy);
     let used = in_use(problem, &applied, request.affinity_name);
     let start = used.and_then(|used| groups.iter().position(|group| group.name == used.name)).unwrap_or(0);
     let (earlier, later) = groups.split_at(start);
-    let mut turns: Vec<_> = later.iter().chain(earlier).map(|group| turn(group, Mode::Adapt)).collect();
+    let mut legs: Vec<_> = later.iter().chain(earlier).map(|group| leg(group, Mode::Adapt)).collect();
 
     let same_rules = request.applied_placement.is_some_and(|applied| same_rules(applied, problem.placement));
-    let Some(home) = later.first().filter(|&home| same_rules && used == Some(home)) else { return turns };
-    turns.splice(..1, [turn(home, Mode::Keep)]);
+    let Some(home) = later.first().filter(|&home| same_rules && used == Some(home)) else { return legs };
+    legs.splice(..1, [leg(home, Mode::Keep)]);
     if problem.strategy.divides() {
         // Changing group would take replicas from a cluster that is only out of reach.
         if problem.targets().any(|cluster| !is_ready(cluster) && !problem.is_evicting(&cluster.metadata.name)) {
-            turns.truncate(1);
+            legs.truncate(1);
         }
     } else if !home.holds_any(problem) {
         // Either the clusters were relabelled or the name is stale. It is stale if another group explains them.
         let explaining = groups.iter().filter(|group| group.holds_all(problem));
-        turns.splice(..0, explaining.map(|group| Turn { group, mode: Mode::Keep, only_in_place: true }));
+        legs.splice(..0, explaining.map(|group| Leg { group, mode: Mode::Keep, only_in_place: true }));
     }
-    turns
+    legs
 }
 
 /// The group that the present clusters came from. They are better evidence than the name, which is stored later.

@@ -1,0 +1,149 @@
+//! Each kind of [`Write`], as requests to the API server.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use flotilla_api::{binding::Binding, keys::finalizer, names, work::Work};
+use flotilla_object::{ApiResource, ObjectExt};
+use flotilla_plan::pass::{Edit, Write};
+use flotilla_runtime::{ApiError, Key, Priority};
+use futures::{StreamExt, stream};
+use serde_json::{Value, value::RawValue};
+
+use super::{executor::Executor, teardown};
+use crate::cache::CachedBinding;
+
+const WORKS_AT_ONCE: usize = 8;
+const EDIT_RETRY: Duration = Duration::from_secs(15);
+
+/// By cluster, the server's refusal to store its Work.
+pub type Refusals = Vec<(String, ApiError)>;
+
+/// A write that was based on a cache which had not caught up. The retry needs no telling.
+pub fn is_race(error: &ApiError) -> bool {
+    error.is_conflict() || error.is_not_found()
+}
+
+impl Executor<'_> {
+    pub async fn write(&mut self, write: Write) -> Result<Refusals> {
+        match write {
+            Write::EditTemplate(edit, body) => self.edit_template(edit, &body).await?,
+            Write::StoreBinding(binding) => {
+                let stored = self.store_binding(&binding).await?;
+                self.wrote(&stored.metadata.resource_version);
+                self.tell_binding(self.binding.as_ref(), &stored);
+                self.binding = Some(stored);
+            }
+            Write::StoreWorks(works) => return self.store_works(works).await,
+            Write::Recall { deleted, heir } => self.recall(&deleted, heir.map(|heir| *heir)).await?,
+            Write::KeepEvictions(tasks) => {
+                if let Some(mut binding) = self.binding.take() {
+                    binding.spec.graceful_eviction_tasks = tasks;
+                    self.binding = Some(self.store_binding(&binding).await?);
+                }
+            }
+            Write::RequireCurrent => self.require_current().await?,
+            Write::Remove(removal) => teardown::remove(self.cx, removal).await?,
+        }
+        Ok(Refusals::new())
+    }
+
+    async fn edit_template(&mut self, edit: Edit, body: &Value) -> Result<()> {
+        let api = self.cx.client.api(&self.template.source.resource, &self.id.namespace);
+        let answer: Result<Box<RawValue>, _> = match edit {
+            Edit::Inert => api.replace(body).await,
+            _ => api.merge_patch(&self.id.name, body).await,
+        };
+        match answer {
+            Ok(answer) => self.template.update(&answer)?,
+            Err(error) if edit.is_optional() && !is_race(&error) => {
+                self.warn("FollowAutoscalerFailed", format!("Cannot edit the template: {error}"));
+                self.cx.template_queue.add_after(self.id.clone(), Priority::Idle, EDIT_RETRY);
+            }
+            Err(error) if edit == Edit::Inert => {
+                return Err(error).context("cannot keep it from acting on the control plane");
+            }
+            Err(error) => return Err(error).context("cannot mark it with its policy"),
+        }
+        if edit == Edit::Claim {
+            self.wrote(self.template.object.resource_version());
+        }
+        Ok(())
+    }
+
+    async fn store_binding(&self, binding: &Binding) -> Result<Binding> {
+        let (bindings, namespace) = (&self.cx.bindings, &self.id.namespace);
+        let api = self.cx.client.api(bindings.resource(namespace), namespace);
+        let is_new = binding.metadata.uid.is_empty();
+        let answer = if is_new { api.create(binding).await } else { api.replace(binding).await };
+        let stored = answer.context("cannot store its binding")?;
+        CachedBinding::record(bindings.store(namespace), &stored);
+        Ok(stored)
+    }
+
+    async fn store_works(&mut self, works: Vec<Work>) -> Result<Refusals> {
+        works.iter().for_each(|work| self.start_clock(work));
+        let writer = &self.cx.writer;
+        let writes = works.into_iter().map(|work| async move {
+            let answer = writer.store(&work).await;
+            (work.metadata.namespace, answer)
+        });
+        let mut answers = stream::iter(Vec::from_iter(writes)).buffer_unordered(WORKS_AT_ONCE);
+        let (mut race, mut written, mut refusals) = (None, Vec::new(), Refusals::new());
+        while let Some((namespace, answer)) = answers.next().await {
+            match answer {
+                Ok(answer) => {
+                    self.works.retain(|work| work.metadata.namespace != namespace);
+                    self.works.push(answer);
+                    written.push(namespace);
+                }
+                Err(error) if is_race(&error) => race = Some(error),
+                Err(error) => refusals.push((names::cluster_of(&namespace).unwrap_or_default().into(), error)),
+            }
+        }
+        if self.cx.events.tells_steps {
+            let written = self.works.iter().filter(|work| written.contains(&work.metadata.namespace));
+            self.tell_works(self.binding.as_ref(), &Vec::from_iter(written));
+        }
+        race.map_or(Ok(refusals), |race| Err(race.into()))
+    }
+
+    /// Has the member time the delivery of what this Work is about to carry.
+    fn start_clock(&self, work: &Work) {
+        let cluster = names::cluster_of(&work.metadata.namespace).unwrap_or_default();
+        if let Some((since, member)) = self.changed_at.zip(self.cx.members.get(cluster))
+            && self.work_in(cluster).is_none_or(|stored| stored.spec != work.spec)
+        {
+            member.expect(Key::of_meta(&work.metadata), work.metadata.generation + 1, since);
+        }
+    }
+
+    async fn recall(&mut self, deleted: &Work, heir: Option<Work>) -> Result<()> {
+        self.cx.heirs.succeed(&self.cx.writer, self.id, deleted, heir).await?;
+        let own = self.works.iter_mut().filter(|work| work.metadata.uid == deleted.metadata.uid);
+        own.for_each(|work| work.metadata.remove_finalizer(finalizer::WORK));
+        let retry = self.cx.heirs.store(&self.cx.writer, self.id, &mut self.works).await;
+        retry.into_iter().for_each(|delay| self.again_after(delay));
+        Ok(())
+    }
+
+    async fn require_current(&self) -> Result<()> {
+        let template = &self.template.object;
+        self.require_revision(&self.template.source.resource, &Key::of(template), template.resource_version()).await?;
+        // The policy that stands for a MultiClusterService is not stored.
+        let Some(meta) = self.holder.policy().map(|(policy, _)| &policy.metadata).filter(|it| !it.uid.is_empty())
+        else {
+            return Ok(());
+        };
+        self.require_revision(self.cx.policies.resource(&meta.namespace), &Key::of_meta(meta), &meta.resource_version)
+            .await
+    }
+
+    async fn require_revision(&self, resource: &ApiResource, key: &Key, revision: &str) -> Result<()> {
+        let live: Option<Value> = self.cx.client.api(resource, &key.namespace).get(&key.name).await?;
+        match live.is_some_and(|live| live.resource_version() == revision) {
+            true => Ok(()),
+            false => Err(ApiError::conflict(format!("{} {key} has changed", resource.kind)).into()),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The ways in which other controllers ask for a pass over templates.
+
+use std::time::Duration;
+
+use flotilla_api::names::Identity;
+use flotilla_runtime::{Priority, Queue};
+
+use crate::cache::{BindingIndex, CachedBinding, Twins};
+
+pub type TemplateQueue = Queue<Identity>;
+
+/// Concurrency is bounded, and rate is not.
+pub const WORKERS: usize = 16;
+/// Lets the reports of several members share one write.
+pub const REPORT_DELAY: Duration = Duration::from_millis(50);
+/// A change that touches more templates than this does not go ahead of changes to single ones.
+const FEW: usize = 64;
+
+pub fn add_all(queue: &TemplateQueue, templates: impl IntoIterator<Item = Identity>) {
+    let templates: Vec<Identity> = templates.into_iter().collect();
+    let priority = if templates.len() > FEW { Priority::Replay } else { Priority::Fresh };
+    templates.into_iter().for_each(|template| queue.add(template, priority));
+}
+
+/// Capacity has changed on some cluster.
+pub fn add_unscheduled(queue: &TemplateQueue, bindings: &Twins<CachedBinding>) {
+    for binding in bindings.find(&BindingIndex::Unscheduled) {
+        queue.add(binding.template.clone(), Priority::Idle);
+    }
+}

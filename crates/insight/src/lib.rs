@@ -1,0 +1,22 @@
+//! What Flotilla can tell a person about a control plane, as data that the command line or a web page shows.
+//!
+//! | question | read by | answered by |
+//! | --- | --- | --- |
+//! | Why is this object where it is? | [`load::why`] | [`explain`] |
+//! | What would these files change? | [`load::what_if`] | [`forecast`] |
+//! | What needs attention? | [`load::Watches`] | [`overview`] |
+//!
+//! Only [`load`] does I/O, with the caller's own rights, and it writes nothing. The rest are pure functions, which
+//! take their decisions from [`flotilla_plan::pass`].
+
+pub mod explain;
+pub mod forecast;
+pub mod load;
+pub mod overview;
+#[cfg(test)]
+mod sample;
+
+/// Others' text must not steer the terminal, nor pass for a line of ours.
+pub fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,202 @@
+//! The watches that a status is made from. Templates are read as metadata.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use flotilla_api::{binding::Binding, cluster::Cluster, overrides::OverridePolicy, policy::Policy, resources};
+use flotilla_object::{ApiResource, ObjectExt, split_api_version};
+use flotilla_plan::claim::skip::Skips;
+use flotilla_runtime::{
+    Client, Selection, Store, Stored, Task,
+    discovery::{self, Discovery},
+    watch,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+
+use super::stored;
+use crate::overview::{Fleet, Overview, may_be_unselected, overview};
+
+/// A watch that fails calls no handler, so it is looked at this often.
+const LOOK: Duration = Duration::from_secs(5);
+const LOOK_WHILE_LOADING: Duration = Duration::from_millis(50);
+const REDISCOVERY: Duration = Duration::from_secs(15);
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub overview: Overview,
+    /// What could not be read, or is out of date.
+    pub warnings: BTreeSet<String>,
+}
+
+struct Held<T>(T);
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Stored for Held<T> {
+    type Index = ();
+
+    fn decode(mut object: Value) -> Result<Self> {
+        // No decision here reads these, and they are most of an object's metadata.
+        object.remove_at(&["metadata", "managedFields"]);
+        object.remove_annotation(crate::forecast::merge::LAST_APPLIED);
+        Ok(Self(serde_json::from_value(object)?))
+    }
+}
+
+/// The objects of a kind, or of a kind and its twin.
+struct Watched<T: DeserializeOwned + Send + Sync + 'static>(Vec<Source<T>>);
+type Source<T> = (ApiResource, Arc<Store<Held<T>>>, Task);
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Watched<T> {
+    fn start(
+        client: &Client,
+        kinds: &[&ApiResource],
+        namespace: &str,
+        which: &Selection,
+        changed: &Arc<Notify>,
+    ) -> Self {
+        let start = |kind: &&ApiResource| {
+            let changed = changed.clone();
+            let store = Store::new(move |_| changed.notify_one());
+            ((*kind).clone(), store.clone(), watch(client.api(kind, namespace), which.clone(), store))
+        };
+        Self(kinds.iter().map(start).collect())
+    }
+
+    /// Waits for the first list, and gives what is wrong with the watch.
+    async fn failure(&self) -> Option<String> {
+        for (kind, store, _) in &self.0 {
+            while store.failure().is_none() && timeout(LOOK_WHILE_LOADING, store.synced()).await.is_err() {}
+            if let Some(failure) = store.failure() {
+                return Some(format!("cannot read {}: {failure}", kind.plural));
+            }
+        }
+        None
+    }
+
+    fn all(&self) -> Vec<Arc<Held<T>>> {
+        self.0.iter().flat_map(|(_, store, _)| store.all()).collect()
+    }
+}
+
+pub struct Watches {
+    client: Client,
+    namespace: String,
+    served: (Discovery, Instant),
+    skips: Skips,
+    changed: Arc<Notify>,
+    clusters: Watched<Cluster>,
+    bindings: Watched<Binding>,
+    policies: Watched<Policy>,
+    overrides: Watched<OverridePolicy>,
+    templates: BTreeMap<ApiResource, Watched<Value>>,
+}
+
+impl Watches {
+    /// An empty `namespace` stands for all.
+    pub async fn start(client: &Client, namespace: String) -> Result<Self> {
+        let (served, changed, all) = (discovery::fetch(client).await?, Arc::default(), Selection::all());
+        stored::ensure_plane(client, &served)?;
+        let twins = |local, wide| if namespace.is_empty() { vec![local, wide] } else { vec![local] };
+        let bindings = twins(&resources::BINDING, &resources::CLUSTER_BINDING);
+        let policies = [&resources::POLICY, &resources::CLUSTER_POLICY];
+        let overrides = [&resources::OVERRIDE_POLICY, &resources::CLUSTER_OVERRIDE_POLICY];
+        let this = Self {
+            clusters: Watched::start(client, &[&resources::CLUSTER], "", &all, &changed),
+            bindings: Watched::start(client, &bindings, &namespace, &all, &changed),
+            policies: Watched::start(client, &policies, &namespace, &all, &changed),
+            overrides: Watched::start(client, &overrides, &namespace, &all, &changed),
+            skips: stored::settings(client).await.unwrap_or_default().skips()?,
+            templates: BTreeMap::new(),
+            client: client.clone(),
+            served: (served, Instant::now()),
+            namespace,
+            changed,
+        };
+        match this.failure().await {
+            Some(failure) => bail!(failure),
+            None => Ok(this),
+        }
+    }
+
+    pub async fn changed(&self) {
+        let _ = timeout(LOOK, self.changed.notified()).await;
+    }
+
+    pub async fn report(&mut self) -> Report {
+        let mut warnings = BTreeSet::from_iter(self.failure().await.map(|it| format!("this is out of date: {it}")));
+        if self.served.1.elapsed() > REDISCOVERY
+            && warnings.is_empty()
+            && let Ok(served) = discovery::fetch(&self.client).await
+        {
+            self.served = (served, Instant::now());
+        }
+        let (policies, overrides, served) = (self.policies.all(), self.overrides.all(), &self.served.0);
+        let selectors = policies.iter().flat_map(|it| &it.0.spec.resource_selectors);
+        let selectors = selectors.chain(overrides.iter().flat_map(|it| &it.0.spec.resource_selectors));
+        let selected = BTreeSet::from_iter(selectors.map(|it| (it.api_version.as_str(), it.kind.as_str())));
+        let mut seen =
+            BTreeSet::from_iter(selected.iter().map(|(version, kind)| (split_api_version(version).0, *kind)));
+        let others =
+            served.stored().filter(|it| may_be_unselected(&it.group, &it.kind) && seen.insert((&it.group, &it.kind)));
+        let others = Vec::from_iter(others.map(|it| (it.api_version(), &*it.kind)));
+        let others = others.iter().map(|(version, kind)| (version.as_str(), *kind));
+        let kinds = Vec::from_iter(others.filter(|it| !self.skips.kind(it.0, it.1)).chain(selected.iter().copied()));
+        let resolve =
+            |(version, kind): (&str, &str)| served.resolve(version, kind).filter(|it| it.stored).map(|it| &it.resource);
+        let is_shown = |kind: &&ApiResource| kind.namespaced || self.namespace.is_empty();
+        let wanted = BTreeSet::from_iter(kinds.iter().filter_map(|kind| resolve(*kind)).filter(is_shown));
+        self.templates.retain(|kind, _| wanted.contains(kind));
+        for kind in wanted {
+            let start = || {
+                Watched::start(&self.client, &[kind], &self.namespace, &Selection::all().metadata_only(), &self.changed)
+            };
+            self.templates.entry(kind.clone()).or_insert_with(start);
+        }
+
+        let mut templates = BTreeMap::new();
+        for kind in kinds {
+            match resolve(kind).map(|resource| self.templates.get(resource)) {
+                None if served.failed().any(|failed| failed == kind.0) => {
+                    warnings.insert(format!("the API {} does not answer", kind.0));
+                }
+                None => drop(templates.insert(kind, None)),
+                Some(None) => {}
+                Some(Some(watched)) => match watched.failure().await {
+                    // Few users may list every kind.
+                    Some(failure) => warnings.extend(selected.contains(&kind).then_some(failure)),
+                    None => drop(templates.insert(kind, Some(watched.all()))),
+                },
+            }
+        }
+        let (clusters, bindings) = (self.clusters.all(), self.bindings.all());
+        let mut overview = overview(&Fleet {
+            skips: &self.skips,
+            clusters: unwrapped(&clusters),
+            bindings: unwrapped(&bindings),
+            policies: unwrapped(&policies),
+            overrides: unwrapped(&overrides),
+            templates: templates.iter().map(|(kind, objects)| (*kind, objects.as_deref().map(unwrapped))).collect(),
+        });
+        // A cluster-wide policy may well select in another namespace.
+        overview.idle_policies.retain(|it| self.namespace.is_empty() || it.policy.namespace == self.namespace);
+        Report { overview, warnings }
+    }
+
+    async fn failure(&self) -> Option<String> {
+        let (clusters, bindings) = (self.clusters.failure().await, self.bindings.failure().await);
+        clusters.or(bindings).or(self.policies.failure().await).or(self.overrides.failure().await)
+    }
+}
+
+fn unwrapped<T>(held: &[Arc<Held<T>>]) -> Vec<&T> {
+    held.iter().map(|held| &held.0).collect()
+}

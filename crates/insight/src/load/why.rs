@@ -1,0 +1,71 @@
+//! Reads all that is stored about one object, and what its members say of it.
+
+use anyhow::{Context, Result};
+use flotilla_api::{binding::Binding, names::Identity, resources};
+use flotilla_object::ObjectExt;
+use flotilla_plan::claim::bind;
+use flotilla_runtime::{Client, Selection, builtin};
+use serde_json::Value;
+
+use super::stored::{Stored, list, templates};
+use crate::explain::{Clues, Explanation, explain, explain_cluster};
+
+/// `kind` is as a user would type it: it may be a short name, and may end in a group.
+pub async fn why(client: &Client, kind: &str, namespace: &str, name: &str) -> Result<Explanation> {
+    let mut stored = Stored::read(client, namespace).await?;
+    let resource = stored.served.named(kind).cloned();
+    let resource =
+        resource.with_context(|| format!("the control plane has no kind {kind:?}; see `kubectl api-resources`"))?;
+    let id =
+        Identity::new(&resource.api_version(), &resource.kind, if resource.namespaced { namespace } else { "" }, name);
+
+    if (&resource.group, &resource.kind) == (&resources::CLUSTER.group, &resources::CLUSTER.kind) {
+        let cluster = stored.world.clusters.get(name).with_context(|| format!("there is no cluster {name}"))?;
+        return Ok(explain_cluster(cluster));
+    }
+
+    // It travels in the version that its policy names.
+    let binding = stored.world.bindings.get(&id).cloned();
+    let bound = binding.as_ref().and_then(|it| stored.served.resolve(&it.spec.resource.api_version, &id.kind));
+    let template = templates(client, bound.map_or(&resource, |bound| &bound.resource), &id).await?;
+    let template = template
+        .into_iter()
+        .find(|it| it.name() == name)
+        .with_context(|| format!("the control plane has no {id}; check the name and the namespace"))?;
+    let works = list(client, &resources::WORK, "", works_of(&id, binding.as_deref()));
+    let (works, warning) = tokio::try_join!(works, latest_warning(client, &template))?;
+    stored.put(works)?;
+    stored.read_definitions(&[id]).await?;
+    if binding.is_none() {
+        // A policy in the wrong namespace is a near miss, for a user who may see it.
+        stored.put(list(client, &resources::POLICY, "", Selection::all()).await.unwrap_or_default())?;
+    }
+
+    let mut clues = Clues { warning, ..Clues::default() };
+    let mut story = explain(&stored.world, &template, &clues);
+    clues.symptoms = stored.read_symptoms(&story.ailing, &template).await;
+    if stored.read_room(&story.estimated).await || !clues.symptoms.is_empty() {
+        story = explain(&stored.world, &template, &clues);
+    }
+    Ok(Explanation { unknown: stored.unknown, ..story })
+}
+
+fn works_of(id: &Identity, binding: Option<&Binding>) -> Selection {
+    let by_id = |binding: &Binding| {
+        let key = bind::id_label(binding);
+        Some(Selection::labels(format!("{key}={}", binding.metadata.label(key)?)))
+    };
+    // A Namespace also has Works that no binding made.
+    let binding = binding.filter(|_| !flotilla_plan::claim::skip::is_namespace(id));
+    binding.and_then(by_id).unwrap_or_else(|| Selection::named(&flotilla_api::names::work(id)))
+}
+
+async fn latest_warning(client: &Client, template: &Value) -> Result<Option<String>> {
+    let namespace = if template.namespace().is_empty() { "default" } else { template.namespace() };
+    let own = Selection::fields(format!("involvedObject.uid={},type=Warning", template.uid()));
+    let events: Vec<Value> = list(client, &builtin::EVENT, namespace, own).await?;
+    Ok(events
+        .iter()
+        .max_by_key(|event| event.str_at(&["lastTimestamp"]))
+        .map(|event| event.str_at(&["message"]).into()))
+}

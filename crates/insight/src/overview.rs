@@ -1,0 +1,226 @@
+//! A fleet's clusters, and what in it needs attention.
+
+mod policies;
+#[cfg(test)]
+mod tests;
+mod unselected;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use flotilla_api::{
+    binding::{Binding, Health},
+    cluster::{Cluster, SyncMode},
+    keys::{condition, taint},
+    names::Identity,
+    overrides::OverridePolicy,
+    policy::Policy,
+};
+use flotilla_object::{Conditions, ObjectExt, Quantity};
+use flotilla_plan::{
+    apply::removal,
+    claim::{bind, skip::Skips},
+    report::verdict,
+};
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::unselected::may_be_unselected;
+use crate::forecast::Subject;
+
+pub struct Fleet<'a> {
+    pub skips: &'a Skips,
+    pub clusters: Vec<&'a Cluster>,
+    pub bindings: Vec<&'a Binding>,
+    pub policies: Vec<&'a Policy>,
+    pub overrides: Vec<&'a OverridePolicy>,
+    /// By `apiVersion` and kind, the metadata of the objects. A kind that could not be read is left out, and one that
+    /// is not served is `None`.
+    pub templates: BTreeMap<(&'a str, &'a str), Option<Vec<&'a Value>>>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub clusters: Vec<ClusterRow>,
+    /// How many templates have a binding.
+    pub objects: usize,
+    pub problems: Vec<Problem>,
+    pub left_behind: Vec<LeftBehind>,
+    pub idle_policies: Vec<IdlePolicy>,
+    pub unselected: Vec<Subject>,
+    pub workloads: Vec<Workload>,
+}
+
+/// A workload's pods, summed over its clusters. Its own status has those of one copy, if it is duplicated.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    pub object: Subject,
+    pub clusters: usize,
+    pub replicas: i64,
+    pub ready_replicas: i64,
+}
+
+impl Workload {
+    /// `None` if no copy reports replicas.
+    pub fn of(binding: &Binding) -> Option<Self> {
+        let items = &binding.status.aggregated_status;
+        let sum =
+            |field| items.iter().filter_map(|it| it.status.as_ref()?.int_at(&[field])).reduce(i64::saturating_add);
+        Some(Self {
+            replicas: sum("replicas")?,
+            ready_replicas: sum("readyReplicas").unwrap_or(0),
+            object: Subject::from(&Identity::from(&binding.spec.resource)),
+            clusters: items.len(),
+        })
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterRow {
+    pub name: String,
+    pub mode: SyncMode,
+    pub version: String,
+    pub ready: bool,
+    /// Why it is not ready.
+    pub message: Option<String>,
+    pub cordoned: bool,
+    pub leaving: bool,
+    /// Its other taints.
+    pub taints: Vec<String>,
+    pub nodes: i32,
+    pub ready_nodes: i32,
+    /// For `cpu`, `memory` and `pods`, as far as it has reported them.
+    pub capacity: BTreeMap<&'static str, Usage>,
+    pub objects: usize,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Usage {
+    /// By pods that run or wait for a node.
+    pub requested: Quantity,
+    pub allocatable: Quantity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trouble {
+    Unscheduled,
+    Unapplied,
+    Unhealthy,
+    /// A member has dropped some of its fields.
+    Incomplete,
+    /// No policy selects it any more.
+    Released,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Problem {
+    pub state: Trouble,
+    pub object: Subject,
+    pub message: String,
+}
+
+/// Data that stays on a cluster which is no longer a target.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct LeftBehind {
+    pub object: Subject,
+    pub cluster: String,
+    /// What deletes it.
+    pub command: String,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct IdlePolicy {
+    pub policy: Subject,
+    pub message: String,
+}
+
+pub fn overview(fleet: &Fleet) -> Overview {
+    let mut placed = BTreeMap::<&str, usize>::new();
+    fleet
+        .bindings
+        .iter()
+        .flat_map(|binding| bind::targets(binding))
+        .for_each(|name| *placed.entry(name).or_default() += 1);
+    let row = |cluster: &&Cluster| row(cluster, placed.get(cluster.metadata.name.as_str()).copied().unwrap_or(0));
+    let mut clusters: Vec<ClusterRow> = fleet.clusters.iter().map(row).collect();
+    clusters.sort_by(|a, b| a.name.cmp(&b.name));
+
+    let bound = BTreeSet::from_iter(fleet.bindings.iter().map(|binding| Identity::from(&binding.spec.resource)));
+    let (mut problems, mut left_behind) = (policies::unbound(fleet, &bound), Vec::new());
+    for binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_terminating()) {
+        let id = Identity::from(&binding.spec.resource);
+        let object = Subject::from(&id);
+        left_behind.extend(removal::left_behind_on(binding).map(|cluster| LeftBehind {
+            object: object.clone(),
+            cluster: cluster.into(),
+            command: removal::command(&id, cluster),
+        }));
+        problems.extend(troubles(binding).map(|(state, message)| Problem { state, object: object.clone(), message }));
+    }
+    problems.sort();
+    left_behind.sort();
+    let mut workloads = Vec::from_iter(fleet.bindings.iter().filter_map(|binding| Workload::of(binding)));
+    workloads.sort();
+    let (idle_policies, unselected) = (policies::idle(fleet), unselected::list(fleet, &bound, &problems));
+    Overview { clusters, objects: bound.len(), problems, left_behind, idle_policies, unselected, workloads }
+}
+
+fn row(Cluster { metadata, spec, status }: &Cluster, objects: usize) -> ClusterRow {
+    let (ready, readiness) = (status.conditions.is_true(condition::READY), status.conditions.of_type(condition::READY));
+    let is_told = |key: &str| [taint::UNSCHEDULABLE, taint::NOT_READY, taint::UNREACHABLE].contains(&key);
+    let usage = |name: &'static str| {
+        let sums = status.resource_summary.as_ref()?;
+        let [running, waiting] =
+            [&sums.allocated, &sums.allocating].map(|list| list.get(name).copied().unwrap_or_default());
+        Some((name, Usage { requested: running + waiting, allocatable: *sums.allocatable.get(name)? }))
+    };
+    ClusterRow {
+        name: metadata.name.clone(),
+        mode: spec.sync_mode,
+        version: status.kubernetes_version.clone(),
+        ready,
+        message: (!ready).then(|| readiness.map_or("it has not reported yet", |it| &it.message).into()),
+        cordoned: spec.taints.iter().any(|it| it.key == taint::UNSCHEDULABLE),
+        leaving: metadata.is_terminating(),
+        taints: spec
+            .taints
+            .iter()
+            .filter(|it| !is_told(&it.key) || it.effect != "NoSchedule")
+            .map(ToString::to_string)
+            .collect(),
+        nodes: status.node_summary.as_ref().map_or(0, |nodes| nodes.total_num),
+        ready_nodes: status.node_summary.as_ref().map_or(0, |nodes| nodes.ready_num),
+        capacity: ["cpu", "memory", "pods"].into_iter().filter_map(usage).collect(),
+        objects,
+    }
+}
+
+/// As the controllers have recorded them in the binding's status.
+fn troubles(binding: &Binding) -> impl Iterator<Item = (Trouble, String)> {
+    let (conditions, is_placed) = (&binding.status.conditions, !bind::targets(binding).is_empty());
+    let failed = |type_| conditions.of_type(type_).filter(|it| !it.is_true()).map(|it| it.message.clone());
+    let unreported = || conditions.is_empty().then(|| "nothing is reported of it yet".to_owned());
+    let is_released = bind::is_released(binding);
+    let unapplied = failed(condition::FULLY_APPLIED).or_else(unreported);
+    let (unscheduled, unapplied) = match (failed(condition::SCHEDULED).filter(|_| !is_released), is_placed) {
+        (unscheduled, true) => (unscheduled, unapplied),
+        (unscheduled, false) => (unscheduled.or(unapplied), None),
+    };
+    let ailing = binding.status.aggregated_status.iter().filter(|item| item.health == Health::Unhealthy).map(|item| {
+        let ailment = item.status.as_ref().and_then(verdict::ailment);
+        format!("{}: {}", item.cluster_name, ailment.as_deref().unwrap_or("not healthy"))
+    });
+    let released =
+        (is_released && is_placed).then(|| "no policy selects it any more, so edits are not passed on".into());
+    let found = [
+        (Trouble::Unscheduled, unscheduled),
+        (Trouble::Unapplied, unapplied),
+        (Trouble::Unhealthy, ailing.reduce(|all, next| format!("{all}; {next}"))),
+        (Trouble::Incomplete, conditions.of_type(condition::FIELDS_DROPPED).map(|it| it.message.clone())),
+        (Trouble::Released, released),
+    ];
+    found.into_iter().filter_map(|(state, message)| Some((state, message?)))
+}

@@ -1,0 +1,129 @@
+//! What each cluster is given: a Work that is rendered for it, or the one that it has.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use flotilla_api::{binding::Binding, cluster::Cluster, names, work::Work};
+
+use super::{Snapshot, Source};
+use crate::{
+    apply::removal,
+    claim::bind,
+    place::{
+        failover,
+        handover::{Handover, Share},
+    },
+    reason::{Hold, Problem, Problems},
+    render::{self, RenderError},
+    report::verdict::Target,
+};
+
+impl<'a> Snapshot<'a> {
+    /// The Works that differ from what is stored. A cluster that cannot be rendered for holds back no other.
+    pub(super) fn render(
+        &self,
+        binding: Option<&Binding>,
+        hold: Option<&Hold>,
+        refused: &BTreeMap<String, String>,
+    ) -> (Vec<Work>, Problems) {
+        let (bound, automatic) = (binding.map(bind::targets).unwrap_or_default(), self.is_automatic());
+        let everywhere = self.clusters.iter().filter(|_| automatic).map(|cluster| cluster.metadata.name.as_str());
+        let unbound = everywhere.filter(|name| !bound.contains(name)).map(|name| (name, None));
+
+        let (situation, siblings) = (self.situation(), Vec::from_iter(self.works));
+        let handover = binding.filter(|_| !automatic).map(|binding| Handover::of(binding, &situation));
+        let tasks = binding.iter().flat_map(|binding| &binding.spec.graceful_eviction_tasks);
+        let purging =
+            tasks.filter(|it| failover::is_direct(it)).find(|it| situation.must_go(&it.from_cluster).is_some());
+        let is_held = !automatic && (hold.is_some() || binding.is_some_and(bind::is_released) || !self.can_interpret);
+
+        let left = binding.into_iter().flat_map(|binding| self.left_behind(binding));
+        let mut changed = Vec::from_iter(left.filter(|work| !removal::is_left_behind(work)).map(removal::leave_behind));
+        let mut problems = Problems::new();
+        for (name, binding) in bound.iter().map(|name| (*name, binding)).chain(unbound) {
+            let existing = self.work_in(name);
+            let rendered = match self.cluster(name).filter(|cluster| !cluster.metadata.is_terminating()) {
+                None if binding.is_none() => continue,
+                None => Err(Problem::NotJoined),
+                // The next Work is made when this one has gone.
+                Some(_) if existing.is_some_and(|work| work.metadata.is_terminating()) => continue,
+                Some(_) if let Some(task) = purging => Err(Problem::AwaitsPurge(task.from_cluster.clone())),
+                Some(_) if is_held => existing.map(render::scrubbed).ok_or(Problem::Held),
+                Some(_) if existing.is_none() && self.is_finished() => Err(Problem::Finished),
+                Some(cluster) => {
+                    let share = handover.as_ref().map(|it| it.share(name)).unwrap_or_default();
+                    self.render_for(cluster, binding, share, &siblings).map(Some).map_err(Problem::Render)
+                }
+            };
+            match rendered {
+                Ok(work) => changed.extend(work.filter(|work| Some(work) != existing)),
+                Err(problem) => drop(problems.insert(name.into(), problem)),
+            }
+        }
+        for (cluster, why) in refused {
+            changed.retain(|work| names::cluster_of(&work.metadata.namespace) != Some(cluster));
+            problems.insert(cluster.clone(), Problem::NotStored(why.clone()));
+        }
+        (changed, problems)
+    }
+
+    /// `siblings` are the template's Works, of which that in this cluster is the one to build on.
+    pub(super) fn render_for(
+        &self,
+        cluster: &Cluster,
+        binding: Option<&Binding>,
+        share: Share,
+        siblings: &[&Work],
+    ) -> Result<Work, RenderError> {
+        let name = cluster.metadata.name.as_str();
+        let latest = Source { template: self.template, overrides: self.overrides };
+        let Source { template, overrides } = self.pinned.iter().find(|it| it.0 == name).map_or(latest, |it| it.1);
+        let existing = siblings.iter().copied().find(|work| names::cluster_of(&work.metadata.namespace) == Some(name));
+        render::work(&render::Input {
+            interpreter: self.around.interpreter(),
+            template,
+            binding,
+            cluster,
+            share,
+            is_autoscaled: self.around.is_autoscaled(name),
+            overrides,
+            served: &if overrides.is_empty() { Vec::new() } else { self.around.served() },
+            existing,
+            siblings,
+            name: &existing.map_or_else(|| self.free_work_name(name), |work| work.metadata.name.clone()),
+            new_id: &self.around.new_id(),
+        })
+    }
+
+    /// What is known of each of the binding's clusters, and of those that have done their share of a Job still running.
+    pub fn targets(&self, binding: &'a Binding, problems: &'a Problems) -> Vec<Target<'a>> {
+        let done = self.works.iter().filter(|work| render::is_done(work) && !self.is_finished());
+        let mut names = bind::targets(binding);
+        names.extend(done.filter_map(|work| names::cluster_of(&work.metadata.namespace)));
+        names.sort_unstable();
+        names.dedup();
+        names.into_iter().map(|name| self.target(name, problems)).collect()
+    }
+
+    pub fn target(&self, cluster: &'a str, problems: &'a Problems) -> Target<'a> {
+        Target { cluster, ready: self.is_ready(cluster), work: self.work_in(cluster), problem: problems.get(cluster) }
+    }
+
+    fn free_work_name(&self, cluster: &str) -> String {
+        let plain = names::work(self.id);
+        if self.around.is_work_name_taken(cluster, &plain) { names::unique_work(self.id) } else { plain }
+    }
+}
+
+/// A template's Works as the server will have them once `changed` are stored.
+pub(super) fn once_stored<'a>(stored: &'a [Work], changed: &[Work]) -> Cow<'a, [Work]> {
+    if changed.is_empty() {
+        return Cow::Borrowed(stored);
+    }
+    let is_beside = |this: &Work, that: &Work| this.metadata.namespace == that.metadata.namespace;
+    let kept = stored.iter().filter(|old| !changed.iter().any(|new| is_beside(old, new))).cloned();
+    let written = changed.iter().cloned().map(|mut new| {
+        new.metadata.generation += i64::from(!stored.iter().any(|old| is_beside(old, &new) && old.spec == new.spec));
+        new
+    });
+    kept.chain(written).collect()
+}

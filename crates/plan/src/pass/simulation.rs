@@ -1,0 +1,55 @@
+//! The whole loop in memory: users, an API server, the controller's passes, and members.
+//!
+//! A seed gives a list of [moves](moves::Move). The controller's caches lag, it crashes after any write, and members
+//! fail, leave and join. [`checks`] says what must hold at each write to a member, and once all has settled.
+//!
+//! `FLOTILLA_SEEDS=FIRST..END` chooses the seeds. A failure prints its seed, and the fewest moves that still fail.
+
+mod checks;
+mod controller;
+mod fleet;
+mod member;
+mod moves;
+mod server;
+
+use std::{env, ops::Range, thread, time::Instant};
+
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+
+use self::fleet::Fleet;
+
+const SEEDS: Range<u64> = 0..1000;
+
+#[test]
+fn the_loop_is_safe_and_settles() {
+    let given = env::var("FLOTILLA_SEEDS").ok().map(|text| {
+        let (first, end) = text.split_once("..").expect("FLOTILLA_SEEDS is FIRST..END");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let (seeds, began) = (given.unwrap_or(SEEDS), Instant::now());
+    let threads = thread::available_parallelism().unwrap().get();
+    thread::scope(|scope| {
+        for own in (0..threads).map(|thread| seeds.clone().skip(thread).step_by(threads)) {
+            scope.spawn(|| {
+                let start = Fleet::running();
+                own.for_each(|seed| run(&start, seed));
+            });
+        }
+    });
+    println!("{:.0} seeds a second", seeds.count() as f64 / began.elapsed().as_secs_f64());
+}
+
+fn run(start: &Fleet, seed: u64) {
+    let rng_seed = RngSeed::Fixed(seed);
+    let config = Config { cases: 1, rng_seed, max_shrink_iters: 1000, failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&moves::story(), |story| {
+        let mut fleet = start.clone();
+        story.iter().try_for_each(|step| fleet.make(step))?;
+        fleet.settle()
+    });
+    if let Err(TestError::Fail(why, story)) = &outcome {
+        let story = Vec::from_iter(story.iter().map(|step| format!("{step:?}"))).join("\n  ");
+        panic!("seed {seed}: {why}\n  {story}\nrepeat it with FLOTILLA_SEEDS={seed}..{}", seed + 1);
+    }
+    outcome.unwrap();
+}

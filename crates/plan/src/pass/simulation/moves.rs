@@ -1,0 +1,115 @@
+//! What can happen next.
+
+use flotilla_api::names::Identity;
+use proptest::{prelude::*, sample::select};
+
+pub const CLUSTERS: [&str; 3] = ["east", "north", "west"];
+
+/// Both workloads need the ConfigMap, and `Db` needs the claim too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Object {
+    Web,
+    Db,
+    Settings,
+    Data,
+}
+
+impl Object {
+    pub const ALL: [Self; 4] = [Self::Web, Self::Db, Self::Settings, Self::Data];
+
+    pub fn id(self) -> Identity {
+        let (version, kind, name) = match self {
+            Self::Web => ("apps/v1", "Deployment", "web"),
+            Self::Db => ("apps/v1", "Deployment", "db"),
+            Self::Settings => ("v1", "ConfigMap", "settings"),
+            Self::Data => ("v1", "PersistentVolumeClaim", "data"),
+        };
+        Identity::new(version, kind, "shop", name)
+    }
+
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Web | Self::Db)
+    }
+
+    pub fn needs(self, other: Self) -> bool {
+        matches!((self, other), (Self::Web | Self::Db, Self::Settings) | (Self::Db, Self::Data))
+    }
+}
+
+/// Each kind has its own watch, and so its own lag.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Watch {
+    Templates,
+    Policies,
+    Bindings,
+    Works,
+    Clusters,
+}
+
+impl Watch {
+    pub const ALL: [Self; 5] = [Self::Templates, Self::Policies, Self::Bindings, Self::Works, Self::Clusters];
+}
+
+#[derive(Clone, Debug)]
+pub enum Move {
+    Apply {
+        object: Object,
+        version: u8,
+        replicas: i32,
+    },
+    Delete(Object),
+    Policy {
+        clusters: Vec<&'static str>,
+        divided: bool,
+    },
+    DeletePolicy,
+    /// By hand.
+    DeleteBinding(Object),
+    /// By hand.
+    DeleteWork(Object, &'static str),
+    /// Puts a NoExecute taint on, or takes it off.
+    Taint(&'static str),
+    /// The member stops answering, or answers again.
+    Outage(&'static str),
+    /// It leaves, or a new and empty cluster of that name joins.
+    Membership(&'static str),
+    /// One cache catches up.
+    See(Watch),
+    Pass(Object),
+    /// A pass is killed after so many writes, and the controller starts afresh.
+    Crash(Object, usize),
+    /// The member's side reconciles one Work.
+    Deliver(Object, &'static str),
+    /// The member's pods become ready.
+    Pods(&'static str),
+    /// The control plane notices how each cluster is, and collects its garbage.
+    Housekeeping,
+    /// Everything gets one go, but the caches of these watches stay behind, and no pod becomes ready.
+    Round {
+        lagging: Vec<Watch>,
+    },
+}
+
+pub fn story() -> impl Strategy<Value = Vec<Move>> {
+    let (object, cluster) = (|| select(&Object::ALL[..]), || select(&CLUSTERS[..]));
+    let step = prop_oneof![
+        4 => (object(), 0..3_u8, 1..7).prop_map(|(object, version, replicas)| Move::Apply { object, version, replicas }),
+        1 => object().prop_map(Move::Delete),
+        5 => (prop::sample::subsequence(&CLUSTERS[..], 1..=3), any::<bool>())
+            .prop_map(|(clusters, divided)| Move::Policy { clusters, divided }),
+        1 => Just(Move::DeletePolicy),
+        1 => object().prop_map(Move::DeleteBinding),
+        2 => (object(), cluster()).prop_map(|(object, cluster)| Move::DeleteWork(object, cluster)),
+        1 => cluster().prop_map(Move::Taint),
+        2 => cluster().prop_map(Move::Outage),
+        1 => cluster().prop_map(Move::Membership),
+        6 => select(&Watch::ALL[..]).prop_map(Move::See),
+        6 => object().prop_map(Move::Pass),
+        6 => (object(), 0..4_usize).prop_map(|(object, writes)| Move::Crash(object, writes)),
+        4 => (object(), cluster()).prop_map(|(object, cluster)| Move::Deliver(object, cluster)),
+        3 => cluster().prop_map(Move::Pods),
+        2 => Just(Move::Housekeeping),
+        6 => prop::sample::subsequence(&Watch::ALL[..], 0..=2).prop_map(|lagging| Move::Round { lagging }),
+    ];
+    prop::collection::vec(step, 0..50)
+}
