@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgMatches};
+use flotilla_hosted::{self as hosted, Installation, Manager};
 use flotilla_install::addons::{ALL, Addon, Support};
-use flotilla_install::hosted::{self, Installation, Manager};
 use flotilla_install::progress::Progress;
 
 use crate::host::HostFlags;

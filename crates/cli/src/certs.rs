@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use flotilla_install::hosted::{self, Installation};
-use flotilla_install::local::programs::Sources;
-use flotilla_install::local::{self, Directory};
+use flotilla_hosted::{self as hosted, Installation};
 use flotilla_install::pki::Bundle;
 use flotilla_install::progress::Progress;
+use flotilla_local::programs::Sources;
+use flotilla_local::{self as local, Directory};
 use flotilla_object::syntax;
 use flotilla_runtime::{Client, clock};
 

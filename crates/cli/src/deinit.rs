@@ -4,8 +4,8 @@ use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use flotilla_install::hosted::{self, Etcd, Installation, Manager, Storage};
-use flotilla_install::local::files;
+use flotilla_hosted::{self as hosted, Etcd, Installation, Manager, Storage};
+use flotilla_install::files;
 use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::NAMESPACE;
 use flotilla_runtime::{Client, Deletion};

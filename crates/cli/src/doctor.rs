@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use flotilla_install::doctor::{self, Diagnosis, Severity};
+use flotilla_doctor::{self as doctor, Diagnosis, Severity};
 
 use crate::duration;
 use crate::output::Format;

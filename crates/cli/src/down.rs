@@ -1,7 +1,7 @@
 //! `flotilla down`.
 
 use anyhow::Result;
-use flotilla_install::local;
+use flotilla_local as local;
 
 use crate::location::Location;
 use crate::terminal::{Steps, say};

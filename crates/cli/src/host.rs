@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use flotilla_install::hosted::{self, Installation, Stored};
+use flotilla_hosted::{self as hosted, Installation, Stored};
 use flotilla_object::syntax;
 use flotilla_runtime::Client;
 

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use flotilla_install::image::{self, Reference};
+use flotilla_hosted::image::{self, Reference};
 
 use crate::init::list;
 use crate::terminal::say;

@@ -18,9 +18,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use flotilla_hosted::preflight::{self, Options};
+use flotilla_hosted::{self as hosted, Etcd, Installation, Stored};
 use flotilla_install::findings::Findings;
-use flotilla_install::hosted::preflight::{self, Options};
-use flotilla_install::hosted::{self, Etcd, Installation, Stored};
 use flotilla_install::pki;
 use flotilla_install::progress::{Progress, Step};
 use flotilla_object::{syntax, yaml};

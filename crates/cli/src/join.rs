@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flotilla_install::membership::{self, DEFAULT_NAMESPACE, Join, Joined};
 use flotilla_install::progress::{Progress, Step};
+use flotilla_membership::{self as membership, DEFAULT_NAMESPACE, Join, Joined};
 use flotilla_runtime::Client;
 
 use crate::plane::{MemberFlags, PlaneFlags};

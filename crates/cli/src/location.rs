@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use flotilla_install::local::Directory;
+use flotilla_local::Directory;
 
 use crate::terminal::shell_word;
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use flotilla_install::nodes;
+use flotilla_local::nodes;
 use flotilla_runtime::{Client, Metrics, shutdown};
 
 /// Register two nodes that have no kubelet, and report their pods ready

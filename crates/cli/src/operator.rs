@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use flotilla_install::operator::{bundle, follow};
+use flotilla_hosted::operator::{bundle, follow};
 use flotilla_object::{syntax, yaml};
 use flotilla_runtime::operator::Bundle;
 use flotilla_runtime::{Client, Key};

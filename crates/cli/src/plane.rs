@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use flotilla_install::membership::Member;
+use flotilla_membership::Member;
 use flotilla_runtime::{Config, kubeconfig};
 
 #[derive(Debug, clap::Args)]

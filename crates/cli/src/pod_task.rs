@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use flotilla_hosted::tasks;
 use flotilla_install::components::{EtcdAccess, TlsFiles};
 use flotilla_install::encryption;
-use flotilla_install::hosted::tasks;
 use flotilla_runtime::{Client, shutdown};
 
 use crate::terminal::Steps;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flotilla_install::membership::{self, Unjoin, Unjoined};
+use flotilla_membership::{self as membership, Unjoin, Unjoined};
 use flotilla_runtime::Client;
 
 use crate::duration;

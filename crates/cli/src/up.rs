@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use flotilla_install::local::programs::{Releases, Sources};
-use flotilla_install::local::{self, MAX_MEMBERS, Running, Wanted, WantedEtcd};
+use flotilla_local::programs::{Releases, Sources};
+use flotilla_local::{self as local, MAX_MEMBERS, Running, Wanted, WantedEtcd};
 
 use crate::location::Location;
 use crate::terminal::{Steps, say, shell_word, table};

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use flotilla_cli::{duration, pull::profile::ProfileFlags};
-use flotilla_install::membership::{
+use flotilla_membership::{
     Member,
     pull::{self, Enrolment, Profile, Report, Rotation},
 };

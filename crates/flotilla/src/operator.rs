@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::ArgAction;
 use flotilla_cli::operator::{self as commands, image, name};
-use flotilla_install::operator::{self, Options};
+use flotilla_hosted::operator::{self, Options};
 use flotilla_runtime::{Client, shutdown};
 use tracing::info;
 

@@ -17,6 +17,9 @@ pub use self::flotilla::{LOADING, Serve, simulated_nodes};
 pub use self::kubernetes::{ApiServer, ControllerManager, Role};
 use crate::pki;
 
+/// The user and group that our containers run as.
+pub const USER: u32 = 65532;
+
 /// An executable that an installation uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -104,7 +107,7 @@ impl Mount {
         self.file(&pki::key_file(name))
     }
 
-    pub(crate) fn file(&self, name: &str) -> String {
+    pub fn file(&self, name: &str) -> String {
         format!("{}/{name}", self.0)
     }
 }
@@ -114,6 +117,7 @@ pub fn flag_name(arg: &str) -> &str {
     arg.split_once('=').map_or(arg, |(name, _)| name).trim_start_matches('-')
 }
 
-pub(crate) fn flag(name: &str, value: impl Display) -> String {
+/// `--name=value`
+pub fn flag(name: &str, value: impl Display) -> String {
     format!("--{name}={value}")
 }

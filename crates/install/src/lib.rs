@@ -1,20 +1,14 @@
-//! Bringing a control plane up, giving it members, and taking it down.
+//! What an installation consists of, wherever it runs: its programs ([`components`]), their certificates ([`pki`]),
+//! the key for Secrets at rest ([`encryption`]) and an etcd that somebody else runs ([`external_etcd`]).
 //!
-//! [`components`] and [`pki`] say what an installation consists of, wherever it runs. [`local`] runs one as
-//! processes on this machine, with [`nodes`] standing in for its members' kubelets. [`membership`] joins and
-//! unjoins any cluster.
+//! `flotilla-local` makes processes of these, and `flotilla-hosted` pods. They and `flotilla-membership` tell the user
+//! how it goes through [`progress`] and [`findings`].
 
 pub mod addons;
 pub mod components;
-pub mod doctor;
 pub mod encryption;
 pub mod external_etcd;
+pub mod files;
 pub mod findings;
-pub mod hosted;
-pub mod image;
-pub mod local;
-pub mod membership;
-pub mod nodes;
-pub mod operator;
 pub mod pki;
 pub mod progress;

@@ -7,7 +7,7 @@ mod draft;
 mod expiry;
 pub mod given;
 mod issue;
-pub(crate) mod key;
+pub mod key;
 pub mod kubeconfig;
 mod own;
 pub mod sets;

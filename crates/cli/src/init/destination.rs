@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use flotilla_install::files;
 use flotilla_install::findings::Findings;
-use flotilla_install::local::files;
 use flotilla_object::{ObjectExt, yaml};
 
 const SYSTEM_DIRECTORY: &str = "/etc/karmada";

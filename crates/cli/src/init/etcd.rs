@@ -1,8 +1,8 @@
 //! The settings that say where the control plane keeps its objects.
 
+use flotilla_hosted::{ETCD_HOST_PATH, Etcd, ExternalEtcd, Installation, Storage};
 use flotilla_install::external_etcd::canonical_prefix;
 use flotilla_install::findings::Findings;
-use flotilla_install::hosted::{ETCD_HOST_PATH, Etcd, ExternalEtcd, Installation, Storage};
 use flotilla_object::{ObjectExt, Quantity};
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! Which images run. Registries, tags and whole names are remembered apart, so that each can change alone.
 
+use flotilla_hosted::{ETCD_TAG, Installation, KUBERNETES_REGISTRY, KUBERNETES_TAG};
 use flotilla_install::findings::Findings;
-use flotilla_install::hosted::{ETCD_TAG, Installation, KUBERNETES_REGISTRY, KUBERNETES_TAG};
 
 use super::catalog::{API_SERVER, CONTROLLERS, ETCD, FLOTILLA_AND_REPLACED};
 use super::given::Given;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use flotilla_hosted::image::Reference;
 use flotilla_install::findings::Findings;
-use flotilla_install::image::Reference;
 use flotilla_install::pki;
 
 use super::given::{Entry, Given};

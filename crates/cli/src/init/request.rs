@@ -8,8 +8,8 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::Result;
+use flotilla_hosted::{Installation, OwnAuthority, ServiceType};
 use flotilla_install::findings::Findings;
-use flotilla_install::hosted::{Installation, OwnAuthority, ServiceType};
 use flotilla_object::syntax;
 
 use super::given::{Entry, Given};

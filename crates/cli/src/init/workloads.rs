@@ -1,7 +1,7 @@
 //! The settings that every component has, and how those of Karmada's own components carry over to Flotilla.
 
+use flotilla_hosted::{Etcd, Installation, Workload};
 use flotilla_install::findings::Findings;
-use flotilla_install::hosted::{Etcd, Installation, Workload};
 
 use super::catalog::{API_SERVER, CONTROLLERS, ETCD, FLOTILLA_AND_REPLACED, KARMADA_CONTROLLERS};
 use super::given::{Entry, Given};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use flotilla_install::membership::DEFAULT_NAMESPACE;
-use flotilla_install::membership::pull::{Profile, Report};
+use flotilla_membership::DEFAULT_NAMESPACE;
+use flotilla_membership::pull::{Profile, Report};
 use flotilla_object::syntax;
 
 const CREDENTIALS: &str = "KubeCredentials";

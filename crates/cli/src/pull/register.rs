@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_install::membership::pull::trust::Discovery;
-use flotilla_install::membership::pull::{self, Register, Registered, Workload};
-use flotilla_install::membership::{self, Member};
 use flotilla_install::progress::{Progress, Step};
+use flotilla_membership::pull::trust::Discovery;
+use flotilla_membership::pull::{self, Register, Registered, Workload};
+use flotilla_membership::{self as membership, Member};
 use flotilla_runtime::{Client, kubeconfig};
 
 use super::profile::{self, ProfileFlags};

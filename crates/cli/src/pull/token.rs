@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use flotilla_api::agent::TOKEN_GROUP;
-use flotilla_install::membership::pull::token::{self, Listed, Terms, USAGES};
-use flotilla_install::membership::pull::trust;
+use flotilla_membership::pull::token::{self, Listed, Terms, USAGES};
+use flotilla_membership::pull::trust;
 use flotilla_runtime::{Client, Config, clock};
 
 use crate::duration;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use flotilla_install::membership::DEFAULT_NAMESPACE;
-use flotilla_install::membership::pull::{self, Unregister};
+use flotilla_membership::DEFAULT_NAMESPACE;
+use flotilla_membership::pull::{self, Unregister};
 use flotilla_runtime::Client;
 
 use crate::plane::MemberFlags;

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use flotilla_install::local::{PLANE, member_name};
+use flotilla_local::{PLANE, member_name};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::{Client, Endpoint, builtin, wait};
 use rustix::process::{Pid, Signal, kill_process};

@@ -57,6 +57,13 @@ fn the_m3db_operator_needs_no_control_plane() {
 }
 
 #[test]
+fn pods_processes_and_membership_are_apart() {
+    assert_never_imports("flotilla-hosted", &["flotilla-local", "flotilla-membership", "flotilla-plan"]);
+    assert_never_imports("flotilla-local", &["flotilla-hosted", "flotilla-plan"]);
+    assert_never_imports("flotilla-doctor", &["flotilla-hosted", "flotilla-local", "flotilla-membership"]);
+}
+
+#[test]
 fn the_runtime_knows_nothing_of_karmada() {
     assert_never_imports("flotilla-runtime", &["flotilla-api"]);
 }

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use flotilla_install::hosted::{self, INSTANCE_LABEL, Installation};
+use flotilla_hosted::{self as hosted, INSTANCE_LABEL, Installation};
 use flotilla_object::ObjectExt;
 use serde_json::Value;
 

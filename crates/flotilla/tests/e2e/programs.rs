@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::{fs, thread};
 
-use flotilla_install::local::programs::{ETCD_VERSION, KUBERNETES_VERSION};
+use flotilla_local::programs::{ETCD_VERSION, KUBERNETES_VERSION};
 use sha2::{Digest, Sha256};
 
 use crate::harness::{Run, Sandbox, servers};

@@ -4,6 +4,9 @@ use flotilla_api::{keys::namespace, names::APIS_SERVICE};
 
 use super::{Authority, Leaf, Set};
 
+/// The name that a member's API server expects in the certificate of the simulated metrics.
+const METRICS_HOST: &str = "simulated-metrics.kube-system.svc";
+
 /// The authority of a part: its servers' and its users'.
 pub const CA: &str = "ca";
 /// Serves etcd or the API server.
@@ -49,7 +52,7 @@ pub fn plane(name: &str, hosts: &[String], flotilla_hosts: &[String]) -> Set {
 
 /// A member with simulated nodes, whose API server answers at `hosts`.
 pub fn member(name: &str, hosts: &[String]) -> Set {
-    let metrics = server(NODES_SERVER, "simulated-metrics", &["127.0.0.1".into(), crate::nodes::METRICS_HOST.into()]);
+    let metrics = server(NODES_SERVER, "simulated-metrics", &["127.0.0.1".into(), METRICS_HOST.into()]);
     cluster(name, hosts, [client(NODES, "system:simulated-nodes", MASTERS), metrics])
 }
 

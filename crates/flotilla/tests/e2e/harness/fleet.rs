@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use flotilla_install::local::{PLANE, member_name};
+use flotilla_local::{PLANE, member_name};
 use flotilla_runtime::Deletion;
 
 use super::{Cluster, Sandbox, block_on, servers};

@@ -21,7 +21,7 @@ use std::sync::{Mutex, Once};
 use std::thread;
 
 use anyhow::ensure;
-use flotilla_install::hosted::{ETCD_TAG, KUBERNETES_REGISTRY, KUBERNETES_TAG};
+use flotilla_hosted::{ETCD_TAG, KUBERNETES_REGISTRY, KUBERNETES_TAG};
 use flotilla_object::{ObjectExt, yaml};
 use flotilla_runtime::{Deletion, Selection, builtin};
 use rustix::process::{Pid, Signal, kill_process_group};

@@ -11,8 +11,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, thread};
 
-use flotilla_install::local::programs::{Releases, Sources, find_installer};
 use flotilla_install::progress::Progress;
+use flotilla_local::programs::{Releases, Sources, find_installer};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub(super) const FLOTILLA: &str = env!("CARGO_BIN_EXE_flotilla");

@@ -1,0 +1,49 @@
+//! A control plane in pods: the one description behind `init`, the [`operator`] and the chart, and the [`image`]
+//! that the pods run.
+//!
+//! ```text
+//! Installation + Record --plan (pure)--> objects by stage --step--> host --observe--> Report
+//! ```
+//!
+//! A pass keeps nothing in memory. What it must remember is on the host, in the record and the vault, and is
+//! written before anything relies on it, so a pass may be cut short anywhere.
+
+mod address;
+mod check;
+mod drift;
+mod encryption;
+pub mod image;
+mod members;
+mod names;
+mod objects;
+mod observe;
+pub mod operator;
+mod pass;
+mod plan;
+mod pod;
+pub mod preflight;
+mod record;
+mod removal;
+mod report;
+mod rights;
+mod run;
+mod servers;
+mod spec;
+mod stall;
+pub mod tasks;
+mod vault;
+
+pub use self::check::{conflicts, problems};
+pub use self::names::{API_PORT, INSTANCE_LABEL, KUBECONFIG_KEY, Part};
+pub use self::pass::step;
+pub use self::plan::manifests;
+pub use self::record::{Stored, list, load};
+pub use self::removal::remove_step;
+pub use self::report::{Refusal, Removal, Report, Stage, Stall, State};
+pub use self::rights::{Right, kinds, rights};
+pub use self::run::{remove, run};
+pub use self::spec::*;
+pub use self::vault::{admin_kubeconfig, certificates, encryption_key_name, etcd_tls, renew};
+
+#[cfg(test)]
+mod tests;

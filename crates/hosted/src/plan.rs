@@ -1,0 +1,159 @@
+//! The objects of each stage, as a pure function of the request and of what has been settled.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flotilla_install::encryption::{KEY_FILE, Mode};
+use flotilla_object::ObjectExt;
+use flotilla_runtime::builtin::{SECRET, SERVICE};
+use serde_json::{Value, json};
+
+use super::members::PEER_PORT;
+use super::names::{ADMISSION_PORT, API_PORT, ETCD_PORT, KUBECONFIG_KEY};
+use super::record::Settled;
+use super::servers::STATUS_PORT;
+use super::vault::Vault;
+use super::{Installation, Part, ServiceType, Stage, Storage, Stored, Workload, names, objects, pod, rights};
+
+pub(super) struct Plan<'a> {
+    pub wanted: &'a Installation,
+    pub settled: &'a Settled,
+    pub started: bool,
+    pub vault: &'a Vault,
+    /// The URL in the admin's kubeconfig.
+    pub server: &'a str,
+    pub host_minor: u32,
+    /// Of the API server, unless the user configures encryption.
+    pub encryption: Mode,
+}
+
+/// What a first installation creates. Its Secrets name their files and hold nothing.
+pub fn manifests(installation: &Installation, host_minor: u32) -> Vec<(Stage, Vec<Value>)> {
+    let record = Stored { installation: installation.clone(), ..Stored::default() };
+    let vault = Vault::default().with_external(installation);
+    let plan = Plan { host_minor, ..Plan::new(&record, &vault) };
+    let of_stage = |stage| {
+        let mut all = match (stage, installation.local_etcd()) {
+            (Stage::Certificates, _) => {
+                vec![objects::namespace(&installation.namespace), record.object(), vault.object(installation)]
+            }
+            (Stage::Etcd, Some(etcd)) if matches!(etcd.storage, Storage::HostPath { .. }) => {
+                installation.members().iter().map(|member| plan.preparer(etcd, member)).collect()
+            }
+            _ => Vec::new(),
+        };
+        all.extend(plan.objects(stage));
+        let secrets = all.iter_mut().filter(|object| object.kind() == SECRET.kind);
+        secrets.filter_map(|it| it["data"].as_object_mut()).flatten().for_each(|(_, content)| *content = "".into());
+        (stage, all)
+    };
+    Stage::ALL.map(of_stage).into()
+}
+
+impl<'a> Plan<'a> {
+    /// Of what the record asks for, with nothing known of the host.
+    pub fn new(record: &'a Stored, vault: &'a Vault) -> Self {
+        let Stored { installation: wanted, settled, started, .. } = record;
+        Self { wanted, settled, started: *started, vault, server: "", host_minor: 0, encryption: Mode::Encrypt }
+    }
+
+    /// The objects that stay for as long as the installation runs.
+    pub fn objects(&self, stage: Stage) -> Vec<Value> {
+        let wanted = self.wanted;
+        let (part, workload, workloads) = match stage {
+            // The Services come before any pod, so that no resolver learns that their names don't exist.
+            Stage::Certificates => return [self.services(), self.secrets()].concat(),
+            Stage::Etcd => {
+                let Some(etcd) = wanted.local_etcd() else { return Vec::new() };
+                let members = wanted.members();
+                let claims = members.iter().filter_map(|member| self.claim(etcd, member));
+                (Part::Etcd, &etcd.workload, claims.chain(members.iter().map(|it| self.member(etcd, it))).collect())
+            }
+            Stage::ApiServer => (Part::ApiServer, &wanted.api_server, vec![self.api_server()]),
+            Stage::Flotilla => (Part::Flotilla, &wanted.flotilla, vec![self.flotilla()]),
+            Stage::Controllers => (Part::Controllers, &wanted.controller_manager, vec![self.controllers()]),
+        };
+        workloads.into_iter().chain(self.budget(part, workload)).collect()
+    }
+
+    pub fn all(&self) -> Vec<Value> {
+        Stage::ALL.into_iter().flat_map(|stage| self.objects(stage)).collect()
+    }
+
+    pub fn api_service(&self) -> Value {
+        let exposure = &self.wanted.exposure;
+        let mut service = self.service(Part::ApiServer, &[("https", API_PORT)]);
+        exposure.annotations.iter().for_each(|(key, value)| service.set_annotation(key, value));
+        service["spec"]["type"] = json!(exposure.service_type);
+        let port = exposure.node_port.map(i64::from).or(self.settled.node_port);
+        if let Some(port) = port.filter(|_| exposure.service_type != ServiceType::ClusterIp) {
+            service["spec"]["ports"][0]["nodePort"] = port.into();
+        }
+        if let Some(class) = &exposure.load_balancer_class {
+            service["spec"]["loadBalancerClass"] = class.as_str().into();
+        }
+        service
+    }
+
+    fn services(&self) -> Vec<Value> {
+        let flotilla = self.service(Part::Flotilla, &[("admission", ADMISSION_PORT), ("metrics", STATUS_PORT)]);
+        let etcd = self.wanted.local_etcd().map(|etcd| {
+            let mut service = self.service(Part::Etcd, &[("client", ETCD_PORT), ("peer", PEER_PORT)]);
+            if etcd.workload.replicas > 1 {
+                // Members get ready only by finding each other.
+                service["spec"]["clusterIP"] = "None".into();
+                service["spec"]["publishNotReadyAddresses"] = true.into();
+            }
+            service
+        });
+        [self.api_service(), flotilla].into_iter().chain(etcd).collect()
+    }
+
+    fn service(&self, part: Part, ports: &[(&str, u16)]) -> Value {
+        let port =
+            |(name, port): &(&str, u16)| json!({"name": name, "port": port, "targetPort": port, "protocol": "TCP"});
+        let mut service = self.wanted.object(&SERVICE, &self.wanted.object_name(part), part);
+        let ports: Value = ports.iter().map(port).collect();
+        service["spec"] = json!({"type": "ClusterIP", "selector": self.wanted.selector(part), "ports": ports});
+        service
+    }
+
+    fn secrets(&self) -> Vec<Value> {
+        let Self { wanted, vault, .. } = self;
+        let secret = |name: String, part, files: Vec<(String, String)>| {
+            let mut secret = wanted.object(&SECRET, &name, part);
+            secret["data"] = files.into_iter().map(|(file, text)| (file, STANDARD.encode(text))).collect();
+            secret
+        };
+        let etcd = wanted.members().first().map(|member| (Part::Etcd, self.etcd_component(member)));
+        let servers = [
+            (Part::ApiServer, self.api_server_component()),
+            (Part::Flotilla, self.flotilla_component()),
+            (Part::Controllers, self.controllers_component()),
+        ];
+        let mounted = etcd.into_iter().chain(servers).map(|(part, component)| {
+            let mut files = pod::files(&component);
+            // Both at all times, since a pod of either mode may be restarted while the next ones roll out.
+            if part == Part::ApiServer && (!wanted.has_own_encryption() || vault.plane_file(KEY_FILE).is_some()) {
+                files.extend(Mode::ALL.map(|mode| mode.file().to_owned()));
+            }
+            let contents = files.into_iter().map(|file| (vault.mounted(wanted, part, &file), file));
+            secret(wanted.keys_name(part), part, contents.map(|(text, file)| (file, text)).collect())
+        });
+        let admin = [KUBECONFIG_KEY, "kubeconfig"].map(|key| (key.to_owned(), vault.admin(self.server)));
+        mounted.chain([secret(names::admin_secret(&wanted.name), Part::ApiServer, admin.into())]).collect()
+    }
+
+    /// A lone replica gets none unless asked, since it could only block a drain or allow everything.
+    fn budget(&self, part: Part, workload: &Workload) -> Option<Value> {
+        let several = (workload.replicas > 1).then(|| json!({"maxUnavailable": 1}));
+        let bounds = workload.disruption_budget.clone().or(several)?;
+        let mut budget = self.wanted.object(rights::budget(self.host_minor), &self.wanted.object_name(part), part);
+        budget["spec"] = json!({"selector": {"matchLabels": self.wanted.selector(part)}});
+        for key in ["minAvailable", "maxUnavailable"] {
+            if let Some(bound) = bounds.at(&[key]) {
+                budget["spec"][key] = bound.clone();
+            }
+        }
+        Some(budget)
+    }
+}
