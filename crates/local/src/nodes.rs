@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use anyhow::{Context, Result};
 use flotilla_object::{ObjectExt, Time};
 use flotilla_runtime::builtin::{NODE, POD};
-use flotilla_runtime::{Client, Key, Priority, Queue, Selection, Store, clock, watch};
+use flotilla_runtime::{Client, Deletion, Key, Manner, Priority, Queue, Selection, Store, clock, watch};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -111,11 +111,7 @@ impl Simulator {
         let status = match pod::next_step(&pod, &self.nodes.all()) {
             None => return Ok(()),
             Some(Step::Remove) => {
-                let path = format!("/api/v1/namespaces/{}/pods/{}", key.namespace, key.name);
-                let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
-                self.client
-                    .send(http::Method::DELETE, &path, "application/json", serde_json::to_vec(&options)?)
-                    .await?;
+                api.delete(&key.name, Deletion { manner: Manner::WithoutGrace, ..Deletion::of(pod.uid()) }).await?;
                 return Ok(());
             }
             Some(Step::Bind(nodes)) => {

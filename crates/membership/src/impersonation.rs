@@ -3,9 +3,9 @@
 use anyhow::Result;
 use flotilla_api::accounts;
 use flotilla_api::names::{IMPERSONATOR, Identity};
-use flotilla_object::{ApiResource, ObjectExt};
+use flotilla_object::ApiResource;
+use flotilla_runtime::Client;
 use flotilla_runtime::builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING};
-use flotilla_runtime::{Client, Deletion};
 use serde_json::Value;
 
 use super::revocation::Holdings;
@@ -36,9 +36,7 @@ impl Unjoined {
 async fn revoke(client: &Client, kind: &ApiResource, name: &str, request: &Unjoin) -> Result<bool> {
     let api = client.api(kind, "");
     let is_ours = |live: &Value| accounts::is_grant_for(live, &request.name);
-    let Some(live) = api.get(name).await?.filter(is_ours) else { return Ok(false) };
-    if !request.dry_run {
-        api.delete(name, Deletion::of(live.uid())).await?;
-    }
-    Ok(true)
+    let found =
+        if request.dry_run { api.get(name).await?.filter(is_ours) } else { api.delete_if(name, is_ours).await? };
+    Ok(found.is_some())
 }

@@ -200,15 +200,19 @@ async fn force(plane: &Client, name: &str) -> Result<()> {
             .map(drop)
             .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
     };
+    // Read while the Cluster still holds the name, so that the namespace of a later one is not taken for it.
+    let (namespaces, namespace) = (plane.api(&NAMESPACE, ""), names::execution_namespace(name));
+    let held: Option<Value> = namespaces.get(&namespace).await?;
     // The Cluster goes first, so that no controller acts on the member for the Works that go next.
     let patch = json!({"metadata": {"annotations": {annotation::DELETE_WORKLOADS: null}}});
     unblock(&plane.api(&CLUSTER, ""), name, patch).await?;
-    let namespace = names::execution_namespace(name);
     let works = plane.api(&WORK, &namespace);
     for work in works.list::<Value>(&Selection::all().metadata_only()).await? {
         unblock(&works, work.name(), json!({"spec": {"preserveResourcesOnDeletion": true}})).await?;
     }
-    plane.api(&NAMESPACE, "").delete(&namespace, Deletion::default()).await?;
+    if let Some(held) = held {
+        namespaces.delete(&namespace, Deletion::of(held.uid())).await?;
+    }
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The verbs on one kind of object.
 
 use bytes::Bytes;
-use flotilla_object::{ApiResource, ObjectMeta};
+use flotilla_object::{ApiResource, ObjectExt, ObjectMeta};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::{
@@ -70,9 +70,9 @@ impl Selection {
 }
 
 /// A deletion of the object with this UID and no later one of its name.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Deletion<'a> {
-    pub uid: Option<&'a str>,
+    pub uid: &'a str,
     pub resource_version: Option<&'a str>,
     pub manner: Manner,
 }
@@ -89,12 +89,12 @@ pub enum Manner {
 
 impl<'a> Deletion<'a> {
     pub fn of(uid: &'a str) -> Self {
-        Self { uid: Some(uid), ..Self::default() }
+        Self { uid, resource_version: None, manner: Manner::Background }
     }
 
     /// Only if nothing has changed since the decision to delete was made.
     pub fn unchanged(uid: &'a str, resource_version: &'a str) -> Self {
-        Self { uid: Some(uid), resource_version: Some(resource_version), ..Self::default() }
+        Self { resource_version: Some(resource_version), ..Self::of(uid) }
     }
 }
 
@@ -241,6 +241,14 @@ impl Api {
             "dryRun": self.dry_run.then_some(["All"]),
         });
         missing_as_none(self.write(Method::DELETE, &self.object_path(name, "")?, JSON, encode(&options)?).await)
+    }
+
+    /// Reads the object, and deletes that very one if it is `chosen`. `None` if nothing was deleted.
+    pub async fn delete_if(&self, name: &str, chosen: impl FnOnce(&Value) -> bool) -> Result<Option<Value>> {
+        match self.get(name).await?.filter(chosen) {
+            Some(live) => self.delete(name, Deletion::of(live.uid())).await,
+            None => Ok(None),
+        }
     }
 
     /// Takes our finalizer off an object, if it is there and the object is still as `meta` has it.

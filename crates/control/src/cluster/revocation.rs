@@ -144,10 +144,7 @@ struct Member<'a> {
 impl Member<'_> {
     async fn remove_grant(&self, name: &str) -> Result<(), ApiError> {
         for kind in [&CLUSTER_ROLE_BINDING, &CLUSTER_ROLE] {
-            let api = self.client.api(kind, "");
-            if let Some(live) = api.get(name).await?.filter(|live| accounts::is_grant_for(live, &self.mark.cluster)) {
-                api.delete(name, Deletion::of(live.uid())).await?;
-            }
+            self.client.api(kind, "").delete_if(name, |live| accounts::is_grant_for(live, &self.mark.cluster)).await?;
         }
         Ok(())
     }

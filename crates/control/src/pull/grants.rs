@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use flotilla_api::{agent::AGENT_OF, cluster::Cluster};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_plan::cluster::agent::rights::{self, RBAC};
-use flotilla_runtime::{Change, Client, Deletion, Key, Priority, Queue, Selection, Store, Stored, Task, watch};
+use flotilla_runtime::{Change, Client, Key, Priority, Queue, Selection, Store, Stored, Task, watch};
 use serde_json::{Value, json};
 
 use super::KINDS;
@@ -89,7 +89,8 @@ impl Grants {
         let mut outcome = Ok(());
         for (kind, store) in &self.kinds {
             for Key { namespace, name } in store.find(&cluster.to_owned()).iter().map(|granted| &granted.key) {
-                let deleted = self.client.api(kind, namespace).delete(name, Deletion::default()).await;
+                let is_granted = |live: &Value| live.label(AGENT_OF) == Some(cluster);
+                let deleted = self.client.api(kind, namespace).delete_if(name, is_granted).await;
                 // An agent can protect its Lease and Secrets from deletion, which must not hold up its dismissal.
                 if kind.group == RBAC || deleted.as_ref().is_err_and(|error| error.code() != Some(403)) {
                     outcome = outcome.and(deleted.map(drop));

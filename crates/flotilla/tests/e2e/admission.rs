@@ -1,7 +1,6 @@
 //! What the API server does with our webhooks and CRDs in place.
 
 use flotilla_object::ObjectExt;
-use flotilla_runtime::Deletion;
 
 use crate::harness::manifests::policy;
 use crate::harness::{Fleet, block_on};
@@ -25,7 +24,7 @@ fn a_protected_object_cannot_be_deleted_until_its_label_goes() {
     let fleet = Fleet::shared();
     let label = "resourcetemplate.karmada.io/deletion-protected";
     fleet.plane.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a, labels: {{{label}: Always}}}}}}"));
-    let refusal = block_on(fleet.plane.api("Secret").delete("a", Deletion::default())).unwrap_err();
+    let refusal = block_on(fleet.plane.api("Secret").delete_if("a", |_| true)).unwrap_err();
     assert!(refusal.to_string().contains(label), "{refusal}");
     fleet.plane.patch("Secret", "a", "{metadata: {labels: null}}");
     fleet.plane.delete("Secret", "a");

@@ -46,7 +46,7 @@ pub async fn register(client: &Client, metrics: &Metrics) -> Result<()> {
 pub async fn withdraw(client: &Client) -> Result<()> {
     let api = client.api(&API_SERVICE, "");
     if let Some(held) = api.get(NAME).await?.filter(is_ours) {
-        client.api(&SERVICE, NAMESPACE).delete(SERVICE_NAME, Deletion::default()).await?;
+        client.api(&SERVICE, NAMESPACE).delete_if(SERVICE_NAME, |_| true).await?;
         api.delete(NAME, Deletion::of(held.uid())).await?;
     }
     Ok(())

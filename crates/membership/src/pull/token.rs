@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_api::agent::{self, Allowance, BOUND_TOKEN_GROUP, MAX_CLUSTERS, TOKEN_GROUP};
 use flotilla_object::{ObjectExt, Time};
 use flotilla_runtime::builtin::SECRET;
-use flotilla_runtime::{Client, Deletion, Selection, clock};
+use flotilla_runtime::{Client, Selection, clock};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 
@@ -162,6 +162,6 @@ pub fn id_of(text: &str) -> Result<String> {
 
 pub async fn delete(plane: &Client, id: &str) -> Result<()> {
     let (namespace, name) = agent::token_secret(id);
-    let deleted = plane.api(&SECRET, namespace).delete(&name, Deletion::default()).await?;
+    let deleted = plane.api(&SECRET, namespace).delete_if(&name, |_| true).await?;
     deleted.map(drop).with_context(|| format!("there is no token {id}; `flotilla token list` shows those there are"))
 }

@@ -135,7 +135,7 @@ fn run(fleet: &Fleet, relays: &[Relay], seed: u64, steps: u32) {
 fn send(plane: &Cluster, edit: &Edit) {
     eventually("an edit to be taken", || match edit {
         Edit::Apply(object) => plane.try_apply(&object.to_string()),
-        Edit::Delete(kind, name) => Ok(block_on(plane.api(kind).delete(name, Default::default())).map(drop)?),
+        Edit::Delete(kind, name) => Ok(block_on(plane.api(kind).delete_if(name, |_| true)).map(drop)?),
         Edit::DeleteWork(name, member) => {
             let works = plane.within(&format!("karmada-es-{member}"));
             let is_meant = |work: &Value| {
@@ -145,7 +145,7 @@ fn send(plane: &Cluster, edit: &Edit) {
             };
             let listed: Vec<Value> = block_on(works.api("Work").list(&Default::default()))?;
             let Some(work) = listed.iter().find(|work| is_meant(work)) else { return Ok(()) };
-            Ok(block_on(works.api("Work").delete(work.name(), Default::default())).map(drop)?)
+            Ok(block_on(works.api("Work").delete_if(work.name(), |_| true)).map(drop)?)
         }
         Edit::Cluster(name, patch) => Ok(block_on(plane.api("Cluster").merge_patch::<Value>(name, patch)).map(drop)?),
     });

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use flotilla_object::{ObjectExt, yaml};
 use flotilla_runtime::discovery::{self, Discovery};
-use flotilla_runtime::{Api, Client, Deletion, Selection};
+use flotilla_runtime::{Api, Client, Selection};
 use serde_json::{Value, json};
 
 use super::{block_on, eventually, pattern};
@@ -56,7 +56,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn delete(&self, kind: &str, name: &str) {
-        block_on(self.api(kind).delete(name, Deletion::default())).unwrap().expect("nothing to delete");
+        block_on(self.api(kind).delete_if(name, |_| true)).unwrap().expect("nothing to delete");
     }
 
     #[track_caller]

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use flotilla_local::{PLANE, member_name};
-use flotilla_runtime::Deletion;
 
 use super::{Cluster, Sandbox, block_on, servers};
 
@@ -65,7 +64,7 @@ impl Drop for Fleet {
             self.sandbox.explain_failure();
             // This gives the members' capacity back. If it fails, the next test will say why.
             let namespaces = self.plane.client.api(&flotilla_runtime::builtin::NAMESPACE, "");
-            let _ = block_on(namespaces.delete(&self.plane.namespace, Deletion::default()));
+            let _ = block_on(namespaces.delete_if(&self.plane.namespace, |_| true));
         }
     }
 }

@@ -23,7 +23,7 @@ use std::thread;
 use anyhow::ensure;
 use flotilla_hosted::{ETCD_TAG, KUBERNETES_REGISTRY, KUBERNETES_TAG};
 use flotilla_object::{ObjectExt, yaml};
-use flotilla_runtime::{Deletion, Selection, builtin};
+use flotilla_runtime::{Selection, builtin};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
@@ -234,7 +234,7 @@ impl Drop for Host {
         }
         // This gives the processor back. If it fails, the next test will say why.
         for name in self.namespaces.get_mut().unwrap().iter() {
-            let _ = block_on(self.cluster.client.api(&builtin::NAMESPACE, "").delete(name, Deletion::default()));
+            let _ = block_on(self.cluster.client.api(&builtin::NAMESPACE, "").delete_if(name, |_| true));
         }
         for name in self.volumes.lock().unwrap().iter() {
             let _ = self.run(&format!("kubectl delete --wait=false persistentvolume {name}")).0.output();
