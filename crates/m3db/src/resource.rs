@@ -4,7 +4,7 @@ mod namespace;
 mod status;
 
 use flotilla_api::crds::{self, AnyObject, age, condition, number, text, wide};
-use flotilla_object::{ApiResource, ObjectMeta, OwnerReference, StringMap};
+use flotilla_object::{ApiResource, Nulls, ObjectMeta, OwnerReference, StringMap, drop_nulls};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -166,7 +166,7 @@ pub struct PodMetadata {
 impl Cluster {
     /// m3db-operator stored a null for some fields that were left out, such as `dnsPolicy`.
     pub fn read(mut stored: Value) -> serde_json::Result<Self> {
-        drop_nulls(&mut stored);
+        drop_nulls(&mut stored, |_, _| Nulls::Drop);
         serde_json::from_value(stored)
     }
 
@@ -218,17 +218,6 @@ pub fn crd() -> Value {
     // A CRD that was made through v1beta1 has this set, and an apply that is silent on it would leave it so.
     crd["spec"]["preserveUnknownFields"] = false.into();
     crd
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// The derive states every field's zero value as its default, and the API server would write them all out.

@@ -21,7 +21,7 @@ mod work;
 use flotilla_api::keys::{annotation, label};
 use flotilla_api::names::Identity;
 use flotilla_api::resources::*;
-use flotilla_object::{ApiResource, ObjectExt, Time};
+use flotilla_object::{ApiResource, Nulls, ObjectExt, Time, drop_nulls};
 use json_patch::Patch;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -92,7 +92,7 @@ impl Kind {
             return Patch::default();
         }
         let mut filled = object.clone();
-        filled.at_mut(&["spec"]).into_iter().for_each(drop_nulls);
+        filled.at_mut(&["spec"]).into_iter().for_each(|spec| drop_nulls(spec, nulls));
         if let Some(defaults) = self.defaults {
             defaults(&mut filled, write);
         }
@@ -150,17 +150,12 @@ fn readable<T: DeserializeOwned>(object: &Value, _: Option<&Value>, findings: &m
 }
 
 /// A key with nothing after it in YAML is a field left out. The API server sees to that, except in a server-side apply.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => {
-            let is_patch = fields.contains_key("path") || fields.contains_key("subPath");
-            fields.retain(|key, field| !field.is_null() || (is_patch && key == "value"));
-            // These hold the user's own data, where a missing key means something else.
-            let is_ours = |key: &str| !matches!(key, "value" | "manifests" | "matchLabels");
-            fields.iter_mut().filter(|(key, _)| is_ours(key)).for_each(|(_, field)| drop_nulls(field));
-        }
-        _ => {}
+fn nulls(key: &str, fields: &serde_json::Map<String, Value>) -> Nulls {
+    match key {
+        "value" if fields.contains_key("path") || fields.contains_key("subPath") => Nulls::Keep,
+        // These hold the user's own data, where a missing key means something else.
+        "value" | "manifests" | "matchLabels" => Nulls::KeepWithin,
+        _ => Nulls::Drop,
     }
 }
 
