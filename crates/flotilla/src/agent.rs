@@ -118,7 +118,7 @@ pub async fn run(args: Args) -> Result<()> {
     let enrolled = Arc::new(OnceLock::new());
     let seen = enrolled.clone();
     let router =
-        status::router(move || seen.get().is_none().then(|| "not enrolled; the log says why".into()), &metrics);
+        status::router(move || seen.get().is_none().then(|| "not enrolled; the log says why".to_owned()), &metrics);
     let mut listeners = Vec::new();
     for address in addresses.into_iter().flatten() {
         listeners.push(Listener::start(address, None, router.clone()).await?);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{ArgAction, ArgGroup};
-use flotilla_install::{addons, components::LOADING};
+use flotilla_install::addons;
 use flotilla_runtime::{Client, Metrics, shutdown};
 use flotilla_serve::controllers::{self, HPA_TARGET_MARKER, REPLICAS_SYNCER, Switch};
 use flotilla_serve::gates::{self, Gates};
@@ -106,7 +106,7 @@ pub async fn run(args: Args) -> Result<()> {
         key_file: args.tls_private_key_file,
         ca_file: args.ca_file,
         addons: Addons { search: runs(addons::SEARCH), metrics: runs(addons::METRICS_ADAPTER) },
-        obstacle: Arc::new(move || (!caches.is_over()).then(|| LOADING.into())),
+        is_loading: Arc::new(move || !caches.is_over()),
     };
     let reconciling = flotilla_control::Options {
         identity: args.leader_identity.unwrap_or_default(),

@@ -17,6 +17,11 @@ const MOST_REPLICAS: u32 = 100;
 
 /// All that is wrong with the request itself.
 pub fn problems(wanted: &Installation) -> Vec<String> {
+    let of_etcd = of_etcd(&wanted.etcd).into_iter().map(|problem| format!("etcd: {problem}"));
+    problems_beside_etcd(wanted).into_iter().chain(of_etcd).collect()
+}
+
+pub(super) fn problems_beside_etcd(wanted: &Installation) -> Vec<String> {
     let mut found = Vec::new();
     let mut note = |what: &str, result: Result<(), String>| found.extend(result.err().map(|it| format!("{what} {it}")));
     let name = &wanted.name;
@@ -43,7 +48,6 @@ pub fn problems(wanted: &Installation) -> Vec<String> {
     for (part, workload) in wanted.workloads() {
         found.extend(of_workload(part, workload).into_iter().map(|problem| format!("{}: {problem}", part.name())));
     }
-    found.extend(of_etcd(&wanted.etcd).into_iter().map(|problem| format!("etcd: {problem}")));
     found
 }
 

@@ -45,11 +45,12 @@ pub async fn run(client: Option<&Client>, wanted: &Installation, options: Option
 
 /// What is wrong whatever the host.
 fn request(wanted: &Installation, stored: Option<&Stored>, now: OffsetDateTime) -> Findings {
-    let mut findings = Findings { problems: super::problems(wanted), notes: Vec::new() };
-    if matches!(&wanted.etcd, Etcd::External(etcd) if etcd.tls.is_some()) {
+    let problems = match &wanted.etcd {
         // The check of that etcd finds the same, and says more.
-        findings.problems.retain(|problem| !problem.starts_with("etcd: "));
-    }
+        Etcd::External(etcd) if etcd.tls.is_some() => super::check::problems_beside_etcd(wanted),
+        _ => super::problems(wanted),
+    };
+    let mut findings = Findings { problems, notes: Vec::new() };
     findings.problems.extend(stored.into_iter().flat_map(|stored| super::conflicts(stored, wanted)));
     findings.notes.extend(stored.filter(|it| it.started).and_then(|stored| encryption::advice(stored, wanted)));
     if let Some(own) = &wanted.certificates.authority {

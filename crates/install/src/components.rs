@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::agent;
 pub use self::etcd::{Etcd, EtcdAccess};
-pub use self::flotilla::{LOADING, Serve, simulated_nodes};
+pub use self::flotilla::{Serve, simulated_nodes};
 pub use self::kubernetes::{ApiServer, ControllerManager, Role};
 use crate::pki;
 

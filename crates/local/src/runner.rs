@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use flotilla_install::components::{LOADING, Program};
+use flotilla_install::components::Program;
 use flotilla_install::files;
 use flotilla_install::progress::{Progress, Step};
 use futures::future::{join_all, try_join_all};
@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use super::directory::Directory;
 use super::layout::Unit;
 use super::ports;
-use super::probe::Prober;
+use super::probe::{Prober, Readiness};
 use super::process::{Process, isolate};
 use super::programs::Programs;
 
@@ -128,17 +128,17 @@ impl<'a> Runner<'a> {
     /// False if the process ends first.
     async fn becomes_ready(&self, unit: &Unit, process: &Process, log_since: u64) -> Result<bool> {
         let (prober, began) = (Prober::new(&unit.component.readiness)?, Instant::now());
-        let limit =
-            |answer: &anyhow::Error| if answer.to_string().contains(LOADING) { LOADING_TIMEOUT } else { START_TIMEOUT };
         while process.is_running() {
-            match prober.check().await {
-                Ok(()) => return Ok(process.is_running()),
-                Err(answer) if began.elapsed() > limit(&answer) => {
-                    let what = format!("is not ready after {} seconds ({answer:#})", limit(&answer).as_secs());
-                    return Err(self.failure(unit, &what, log_since));
-                }
-                Err(_) => tokio::time::sleep(POLL).await,
+            let (answer, limit) = match prober.check().await? {
+                Readiness::Ready => return Ok(process.is_running()),
+                Readiness::Loading(answer) => (answer, LOADING_TIMEOUT),
+                Readiness::Unready(answer) => (answer, START_TIMEOUT),
+            };
+            if began.elapsed() > limit {
+                let what = format!("is not ready after {} seconds ({answer})", limit.as_secs());
+                return Err(self.failure(unit, &what, log_since));
             }
+            tokio::time::sleep(POLL).await;
         }
         Ok(false)
     }

@@ -23,6 +23,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
 use flotilla_api::resources::{CLUSTER, RESOURCE_REGISTRY, published};
+use flotilla_object::ObjectExt;
 use flotilla_plan::cluster::search::{Namespaces, ResourcePath, Scope};
 use flotilla_runtime::{Client, Metrics, PeerCertificates, Store, Stored, Task};
 use futures::StreamExt;
@@ -104,7 +105,8 @@ impl Apis {
 
     /// Whether this discovery document is that of the plain CRD, which has no proxy.
     pub fn is_fallback(api: &str, discovery: &Value) -> bool {
-        [CLUSTERS, SEARCH].contains(&api) && !discovery["resources"].to_string().contains("/proxy\"")
+        let is_proxy = |resource: &Value| resource.str_at(&["name"]).ends_with("/proxy");
+        [CLUSTERS, SEARCH].contains(&api) && !discovery.list_at(&["resources"]).iter().any(is_proxy)
     }
 
     /// `/apis` gets 404, on which the API server asks each API for its discovery.

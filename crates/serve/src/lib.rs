@@ -24,6 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use flotilla_runtime::status::Obstacle;
 use flotilla_runtime::{Client, Listener, Metrics, Task};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -49,8 +50,8 @@ pub struct Options {
     /// The certificates by which the API server is to trust `cert_file`.
     pub ca_file: PathBuf,
     pub addons: Addons,
-    /// What else keeps the process from being ready, if anything does.
-    pub obstacle: Arc<dyn Fn() -> Option<String> + Send + Sync>,
+    /// Whether the controllers' caches are still loading, which keeps the process from being ready.
+    pub is_loading: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 pub struct Server {
@@ -76,8 +77,10 @@ impl Server {
         let services = ApiServices::new(client.clone(), &options.advertised, served, apis.clone());
         let registrar =
             Registrar::new(client.clone(), options.advertised, options.ca_file, services, stage.clone()).await?;
-        let (seen, other) = (stage.subscribe(), options.obstacle);
-        let status = flotilla_runtime::status::router(move || seen.borrow().obstacle().or_else(&*other), metrics);
+        let (seen, is_loading) = (stage.subscribe(), options.is_loading);
+        let obstacle =
+            move || seen.borrow().obstacle().map(Obstacle::Other).or_else(|| is_loading().then_some(Obstacle::Loading));
+        let status = flotilla_runtime::status::router(obstacle, metrics);
         let listeners = [
             Listener::start(options.listen, Some(tls), admission::router(client, metrics).merge(apis.router())).await?,
             Listener::start(options.status_listen, None, status).await?,

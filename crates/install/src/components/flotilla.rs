@@ -5,9 +5,6 @@ use std::net::SocketAddr;
 use super::{Component, Mount, Probe, Program, flag};
 use crate::pki::sets::{CA, FLOTILLA_CLIENT, FLOTILLA_SERVER, FRONT_PROXY_CA, FRONT_PROXY_CLIENT, NODES, NODES_SERVER};
 
-/// What `serve` answers on `/readyz` while all is well but that.
-pub const LOADING: &str = "the controllers are loading their caches";
-
 /// `flotilla serve`.
 #[derive(Clone, Debug)]
 pub struct Serve {
