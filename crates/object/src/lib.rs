@@ -6,6 +6,7 @@
 mod condition;
 mod digest;
 mod json;
+pub mod jsonpath;
 mod lean;
 mod meta;
 pub mod nesting;

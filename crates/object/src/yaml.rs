@@ -21,15 +21,10 @@ pub fn text(bytes: &[u8]) -> Result<String, YamlError> {
     if bytes.len() > SIZE_LIMIT {
         return Err(YamlError(format!("it is larger than {} MiB; split it", SIZE_LIMIT >> 20)));
     }
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let decoded = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    decoded.ok_or_else(|| YamlError("it is not text in UTF-8 or UTF-16; save it as UTF-8".into()))
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(YamlError("it is not text in UTF-8 or UTF-16; save it as UTF-8".into())),
+    }
 }
 
 /// Every document that isn't empty.
@@ -158,9 +153,11 @@ mod tests {
             format!("\u{feff}{}", plain.replace("---\n", "---\n\u{feff}")).into_bytes(),
             json!({"apiVersion": "v1", "kind": "List", "items": [a, b]}).to_string().into_bytes(),
             format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ] {
             assert_eq!(objects(&saved).unwrap(), [a.clone(), b.clone()]);
         }
+        assert!(text(b"a: \xe9").is_err() && text(b"\xff\xfe\x00\xd8").is_err());
     }
 
     #[test]

@@ -85,6 +85,7 @@ pub fn read(path: Option<&Path>) -> Result<Option<Kubeconfig>> {
     Ok(merged)
 }
 
+/// `Kubeconfig::read` fails on a file in `KUBECONFIG` that is missing, which kubectl skips.
 fn default_files() -> Vec<PathBuf> {
     let candidates: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
@@ -93,6 +94,8 @@ fn default_files() -> Vec<PathBuf> {
     candidates.into_iter().filter(|file| file.exists()).collect()
 }
 
+/// `Kubeconfig::read_from` refuses a repeated key, which kubectl accepts, and its errors quote the lines around,
+/// which may hold a token.
 fn read_file(file: &Path) -> Result<Kubeconfig> {
     let Some(mut document) = yaml::documents(&fs::read(file)?)?.into_iter().next() else {
         return Ok(Kubeconfig::default());
@@ -153,6 +156,20 @@ users: [{name: a, user: {client-certificate-data: "YWJj\nZGVm\n", tokenFile: tok
         assert_eq!(config.auth_info.token_file.map(PathBuf::from), Some(file.path().with_file_name("token")));
         let error = load(Some(file.path()), Some("b")).await.unwrap_err().to_string();
         assert_eq!(error, "the kubeconfig has no context \"b\"; name one of: a");
+    }
+
+    #[test]
+    fn a_key_may_repeat_and_an_error_shows_no_token() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(file.path(), "current-context: a\ncurrent-context: b\n").unwrap();
+        assert_eq!(read_file(file.path()).unwrap().current_context.as_deref(), Some("b"));
+        assert!(Kubeconfig::read_from(file.path()).is_err(), "kube's reader may do now");
+        fs::write(file.path(), "users:\n- name: a\n  user: hunter2\n").unwrap();
+        assert!(!format!("{:#}", read_file(file.path()).unwrap_err()).contains("hunter2"));
+        assert!(
+            Kubeconfig::read_from(file.path()).unwrap_err().to_string().contains("hunter2"),
+            "kube's reader may do now"
+        );
     }
 
     #[test]

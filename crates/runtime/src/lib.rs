@@ -17,6 +17,7 @@ mod error;
 mod events;
 pub mod kubeconfig;
 mod lease;
+pub mod lines;
 mod listener;
 mod metrics;
 pub mod operator;

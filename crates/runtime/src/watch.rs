@@ -4,7 +4,7 @@ mod sieve;
 
 use std::{sync::Arc, time::Duration};
 
-use http_body_util::BodyExt;
+use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
@@ -14,14 +14,13 @@ use crate::{
     Api, ApiError, Backoff, Selection, Store, Stored, Task,
     api::{Page, escape},
     body::{Header, HeaderMeta, decode},
+    lines::{LINE_LIMIT, LineError, lines},
     store::revision,
 };
 
 const WATCH_LIFE: Duration = Duration::from_secs(290);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), LONGEST_PAUSE);
-/// Far above any object that an API server stores.
-const EVENT_LIMIT: usize = 64 << 20;
 
 /// Feeds `store` until the task is dropped. Failures are retried, and shown by [`Store::failure`].
 pub fn watch<T: Stored>(api: Api, selection: Selection, store: Arc<Store<T>>) -> Task {
@@ -88,24 +87,15 @@ impl<T: Stored> Watcher<T> {
         );
         let client = self.api.client.clone();
         let renewed = client.renewed();
-        let mut body = client.stream(&path, &self.selection.accept("")).await?;
+        let body = client.stream(&path, &self.selection.accept("")).await?;
         self.store.set_failure(None);
         let read = async {
-            let mut line = Vec::new();
-            while let Some(frame) = body.frame().await {
-                let frame = frame.map_err(|error| ApiError::unreachable(client.server(), &error))?;
-                for part in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
-                    if line.is_empty() && part.ends_with(b"\n") {
-                        self.take_event(part)?;
-                        continue;
-                    }
-                    line.extend_from_slice(part);
-                    if line.len() > EVENT_LIMIT {
-                        return Err(ApiError::Malformed("a watch event is larger than 64 MiB".into()));
-                    } else if line.ends_with(b"\n") {
-                        self.take_event(&std::mem::take(&mut line))?;
-                    }
-                }
+            let mut events = lines(body, LINE_LIMIT);
+            while let Some(event) = events.next().await {
+                self.take_event(&event.map_err(|error| match error {
+                    LineError::Broken(cause) => ApiError::unreachable(client.server(), &cause),
+                    other => ApiError::Malformed(other.to_string()),
+                })?)?;
             }
             Ok(())
         };
@@ -135,8 +125,8 @@ impl<T: Stored> Watcher<T> {
         }
     }
 
-    fn take_event(&mut self, line: &[u8]) -> Result<(), ApiError> {
-        let event: WatchEvent = decode(line)?;
+    fn take_event(&mut self, line: &str) -> Result<(), ApiError> {
+        let event: WatchEvent = serde_json::from_str(line)?;
         if event.type_ == "ERROR" {
             let status: Value = serde_json::from_str(event.object.get())?;
             let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);

@@ -10,11 +10,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use flotilla_object::ObjectExt;
+use flotilla_object::jsonpath::Template;
 use serde_json::Value;
 
 use self::format::Format;
 use self::grid::{Grid, Layout};
-use super::jsonpath::Template;
 use super::scope::{self, Scope, ScopeFlags};
 use super::search::{Batch, Naming, Query, Row, Shape, search};
 use super::wanted::{ObjectFlags, is_same_kind, qualified};

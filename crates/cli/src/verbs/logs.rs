@@ -1,14 +1,18 @@
 //! `flotilla logs`.
 
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use flotilla_object::{ObjectExt, Time};
-use futures::{StreamExt, stream};
+use flotilla_runtime::lines::LINE_LIMIT;
+use futures::{StreamExt, TryStreamExt, stream};
+use http_body_util::BodyExt;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::io::StreamReader;
 
 use super::conclude;
-use super::lines::Lines;
 use super::pods::{Hunt, Pod};
 use super::scope::{self, Scope, ScopeFlags, escape, namespace_name};
 use crate::duration;
@@ -140,17 +144,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     async fn copy(&self, pod: &Pod, container: &str, prefix: Option<String>, is_alone: bool) -> Result<()> {
         let path = format!("{}?container={}{}", pod.path("log")?, escape(container), self.query());
-        let mut lines = Lines::new(pod.site.client.stream(&path, "*/*").await?);
+        let body = pod.site.client.stream(&path, "*/*").await?;
+        let mut chunks =
+            body.into_data_stream().map_err(|error| io::Error::other(format!("the connection broke: {error}")));
         if is_alone && prefix.is_none() {
-            while let Some(bytes) = lines.chunk().await? {
+            while let Some(bytes) = chunks.try_next().await? {
                 emit(bytes)?;
             }
             return Ok(());
         }
-        while let Some(bytes) = lines.next().await? {
-            let lines = bytes.strip_suffix(b"\n").unwrap_or(&bytes).split(|byte| *byte == b'\n');
-            let prefix = prefix.as_deref().unwrap_or_default().as_bytes();
-            emit(lines.flat_map(|line| [prefix, line, b"\n"]).collect::<Vec<_>>().concat())?;
+        // Not `LinesCodec`, since a log need not be UTF-8.
+        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_LIMIT);
+        let (mut lines, prefix) = (FramedRead::new(StreamReader::new(chunks), codec), prefix.unwrap_or_default());
+        while let Some(line) = lines.try_next().await? {
+            emit([prefix.as_bytes(), &line, b"\n"].concat())?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use flotilla_object::ObjectExt;
 use flotilla_runtime::ApiError;
+use flotilla_runtime::lines::lines;
 use futures::{Stream, StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
@@ -110,19 +111,8 @@ pub(super) async fn success(response: Response) -> Result<Body, Refusal> {
 
 /// The events of a watch, one a line.
 pub(super) fn events(body: Body) -> impl Stream<Item = Result<Value, Refusal>> + Send {
-    let mut line = Vec::new();
-    body.into_data_stream().flat_map(move |chunk| {
-        let mut found = Vec::new();
-        match chunk {
-            Ok(_) if line.len() > PARSE_LIMIT_MIB << 20 => found.push(Err(Refusal::new(502, "an event is too large"))),
-            Ok(chunk) => chunk.split_inclusive(|byte| *byte == b'\n').for_each(|part| {
-                line.extend_from_slice(part);
-                found.extend(line.ends_with(b"\n").then(|| decode(&std::mem::take(&mut line))));
-            }),
-            Err(error) => found.push(Err(Refusal::new(502, format!("the connection broke: {error}")))),
-        }
-        stream::iter(found)
-    })
+    lines(body, PARSE_LIMIT_MIB << 20)
+        .map(|line| decode(line.map_err(|error| Refusal::new(502, error.to_string()))?.as_bytes()))
 }
 
 /// The body of a watch, which ends with its first refusal.

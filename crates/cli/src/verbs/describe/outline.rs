@@ -1,12 +1,12 @@
 //! Any object as an indented outline, for a person to read.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flotilla_object::jsonpath::text_of;
 use flotilla_object::{ObjectExt, Time};
 use serde_json::{Map, Value};
 
 use crate::terminal::harmless;
 use crate::verbs::get::grid::{Grid, age};
-use crate::verbs::jsonpath::text_of;
 
 /// It repeats the whole object, a Secret's values included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

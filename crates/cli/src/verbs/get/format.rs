@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use flotilla_object::jsonpath::Template;
 use flotilla_object::yaml;
 use serde::Serialize;
 use serde_json::{Serializer, Value, json, ser::PrettyFormatter};
 
 use crate::interpret::inputs;
-use crate::verbs::jsonpath::Template;
 
 #[derive(Clone, Debug)]
 pub enum Format {
@@ -70,7 +70,7 @@ impl Format {
         match self {
             Self::Json => pretty(document),
             Self::Yaml => Ok(yaml::to_string(document)?),
-            Self::JsonPath(template) => template.render(document),
+            Self::JsonPath(template) => Ok(template.render(document)?),
             Self::JsonPathAsJson(template) => pretty(&template.values(document)?),
             _ => bail!("this format does not print objects"),
         }

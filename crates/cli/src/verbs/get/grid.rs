@@ -1,12 +1,12 @@
 //! The columns of a table, and their alignment.
 
 use flotilla_api::keys::label;
+use flotilla_object::jsonpath::{Template, text_of};
 use flotilla_object::{ObjectExt, Time};
 use flotilla_runtime::clock;
 use serde_json::Value;
 
 use crate::terminal::harmless;
-use crate::verbs::jsonpath::{Template, text_of};
 use crate::verbs::search::Batch;
 use crate::verbs::wanted::qualified;
 

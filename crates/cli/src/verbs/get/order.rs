@@ -2,9 +2,8 @@
 
 use anyhow::{Result, ensure};
 use flotilla_object::Quantity;
+use flotilla_object::jsonpath::{Template, text_of};
 use serde_json::Value;
-
-use crate::verbs::jsonpath::{Template, text_of};
 
 /// Text is cut into runs, each ending in digits that compare as a number: by their count, and then by themselves.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

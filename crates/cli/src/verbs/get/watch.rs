@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::ApiError;
+use flotilla_runtime::lines::{LINE_LIMIT, lines};
+use futures::TryStreamExt;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, Sender};
@@ -16,7 +18,6 @@ use super::format::Format;
 use super::grid::Grid;
 use crate::terminal::{emit, report_error, warn};
 use crate::verbs::conclude;
-use crate::verbs::lines::Lines;
 use crate::verbs::scope::escape;
 use crate::verbs::search::{Batch, Found, Row};
 use crate::verbs::wanted::{is_same_kind, qualified};
@@ -107,23 +108,21 @@ impl Watch {
             self.catch_up().await?;
         }
         let path = format!("{}&watch=true&resourceVersion={}", self.batch.list_path(), escape(&self.batch.version));
-        let mut lines = Lines::new(self.batch.site.client.stream(&path, self.batch.accept()).await?);
+        let mut events = lines(self.batch.site.client.stream(&path, self.batch.accept()).await?, LINE_LIMIT);
         self.is_broken = false;
-        while let Some(bytes) = lines.next().await? {
-            for event in serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>() {
-                let mut event = event?;
-                let object = event.remove_at(&["object"]).unwrap_or_default();
-                if event["type"] == "ERROR" {
-                    self.batch.version.clear();
-                    if object["code"] == 410 {
-                        return Ok(());
-                    }
-                    bail!("{}", object.str_at(&["message"]));
+        while let Some(line) = events.try_next().await? {
+            let mut event: Value = serde_json::from_str(&line)?;
+            let object = event.remove_at(&["object"]).unwrap_or_default();
+            if event["type"] == "ERROR" {
+                self.batch.version.clear();
+                if object["code"] == 410 {
+                    return Ok(());
                 }
-                for row in self.batch.rows_in(object) {
-                    self.batch.version = row.object.resource_version().into();
-                    self.tell(event.str_at(&["type"]), row).await;
-                }
+                bail!("{}", object.str_at(&["message"]));
+            }
+            for row in self.batch.rows_in(object) {
+                self.batch.version = row.object.resource_version().into();
+                self.tell(event.str_at(&["type"]), row).await;
             }
         }
         Ok(())

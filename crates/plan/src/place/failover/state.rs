@@ -1,11 +1,10 @@
 //! Carries values from an evicted copy's status to its successor's labels.
 
 use flotilla_api::policy::StatePreservation;
-use flotilla_object::{StringMap, syntax};
-use jsonpath_rust::JsonPath;
+use flotilla_object::{StringMap, jsonpath::Template, syntax};
 use serde_json::Value;
 
-/// Deeper queries could exhaust the parser's stack.
+/// Each bracket can multiply the work, as `[0,0]` does, and so can each `range`.
 const TEMPLATE_LIMIT: usize = 512;
 const NESTING_LIMIT: usize = 16;
 
@@ -32,38 +31,13 @@ fn fill(template: &str, status: &Value) -> Result<Option<String>, String> {
     if template.len() > TEMPLATE_LIMIT || template.matches(['(', '[']).count() > NESTING_LIMIT {
         return Err(format!("a jsonPath has at most {TEMPLATE_LIMIT} bytes and {NESTING_LIMIT} brackets"));
     }
-    let (mut filled, mut complete, mut rest) = (String::new(), true, template);
-    while let Some((text, after)) = rest.split_once('{') {
-        let (path, after) = after.split_once('}').ok_or("a { has no }")?;
-        let found = status.query(&standard(path.trim()));
-        let found = found.map_err(|_| format!("{path:?} is not a path such as .a.b[0] or .c[?(@.type==\"X\")].d"))?;
-        complete &= !found.is_empty();
-        let words = found.into_iter().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-        filled = filled + text + &words.collect::<Vec<_>>().join(" ");
-        rest = after;
+    let parsed = Template::parse(template).map_err(|why| {
+        format!("{template:?} is not a path such as {{.a.b[0]}} or {{.c[?(@.type==\"X\")].d}}: {why}")
+    })?;
+    if parsed.has_range() {
+        return Err("a jsonPath may have no range".into());
     }
-    Ok(complete.then(|| filled + rest))
-}
-
-/// kubectl lets a name after a dot hold hyphens, slashes and escaped dots; the standard needs those in brackets.
-fn standard(path: &str) -> String {
-    let (mut query, mut depth) = ("$".to_owned(), 0_usize);
-    let mut chars = path.trim_start_matches('$').chars().peekable();
-    while let Some(c) = chars.next() {
-        depth = (depth + usize::from(c == '[')).saturating_sub((c == ']').into());
-        if c != '.' || depth > 0 || query.ends_with('.') || matches!(chars.peek(), Some('.' | '*')) {
-            query.push(c);
-            continue;
-        }
-        let mut name = String::new();
-        while let Some(c) = chars.next_if(|c| !matches!(c, '.' | '[')) {
-            name.extend(if c == '\\' { chars.next() } else { Some(c) });
-        }
-        if !name.is_empty() {
-            query += &format!("['{}']", name.replace('\\', "\\\\").replace('\'', "\\'"));
-        }
-    }
-    query
+    Ok(parsed.render(status).ok().filter(|_| parsed.finds_all(status)))
 }
 
 #[cfg(test)]
@@ -82,10 +56,11 @@ mod tests {
             (r#"{.c[?(@.type=="B")].v}"#, Some("2")),
             ("{.c[*].v}", Some("1 2")),
             ("{.none}", None),
+            ("{.n}{.c[2]}", None),
         ] {
             assert_eq!(fill(template, &status).unwrap().as_deref(), expected, "{template}");
         }
-        for bad in ["{.n", "{.c[}", "{range .c[*]}", &"{.a[(".repeat(20)] {
+        for bad in ["{.n", "{.c[}", "{range .c[*]}{end}", &"{.a[(".repeat(20)] {
             assert!(check(bad).is_err(), "{bad}");
         }
     }

@@ -1,14 +1,27 @@
-//! kubectl's JSONPath templates. They predate RFC 9535, and differ from it in `range`, escapes and filters.
+//! kubectl's JSONPath templates.
+//!
+//! The crates for JSONPath follow RFC 9535. This dialect is older: it has text around its paths, `range`, and names
+//! with hyphens and escaped dots, and an index beyond a list is an error. Karmada's state preservation uses it too.
 
 mod parse;
 
 use std::cmp::Ordering;
 
-use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 #[derive(Clone, Debug)]
 pub struct Template(Vec<Node>);
+
+/// Why a template does not fit a value.
+#[derive(Debug, thiserror::Error)]
+pub enum Misfit {
+    #[error("the template indexes what is not a list")]
+    NotAList,
+    #[error("the template asks for [{index}] of {length} items")]
+    NoSuchItem { index: i64, length: usize },
+}
+
+type Result<T, E = Misfit> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug)]
 enum Node {
@@ -33,7 +46,7 @@ enum Step {
     Index(i64),
     Slice(Option<i64>, Option<i64>, usize),
     Union(Vec<Step>),
-    /// The items for which the path gives something or, with a test, something that passes it.
+    /// The items for which the path gives something or, with a test, something that meets it.
     Filter(Path, Option<(&'static [Ordering], Operand)>),
 }
 
@@ -66,6 +79,18 @@ impl Template {
             Piece::Values(values) => text += &values.into_iter().map(text_of).collect::<Vec<_>>().join(" "),
         })?;
         Ok(text)
+    }
+
+    /// Whether each of its paths finds something.
+    pub fn finds_all(&self, root: &Value) -> bool {
+        let mut all = true;
+        walk(&self.0, root, root, &mut |piece| all &= !matches!(piece, Piece::Values(values) if values.is_empty()))
+            .is_ok()
+            && all
+    }
+
+    pub fn has_range(&self) -> bool {
+        self.0.iter().any(|node| matches!(node, Node::Range(..)))
     }
 
     pub fn values<'a>(&self, root: &'a Value) -> Result<Vec<&'a Value>> {
@@ -126,10 +151,11 @@ impl Step {
                 next.push(value);
                 children().try_for_each(|child| self.take(root, child, next))?;
             }
-            Self::Index(_) if !value.is_array() => ensure!(value.is_null(), "the template indexes what is not a list"),
+            Self::Index(_) if value.is_null() => {}
+            Self::Index(_) if !value.is_array() => return Err(Misfit::NotAList),
             Self::Index(index) => {
                 let item = usize::try_from(place(*index)).ok().and_then(|index| items.get(index));
-                next.push(item.with_context(|| format!("the template asks for [{index}] of {} items", items.len()))?);
+                next.push(item.ok_or(Misfit::NoSuchItem { index: *index, length: items.len() })?);
             }
             Self::Slice(start, end, stride) => {
                 let bound = |index: &Option<i64>, usual| index.map_or(usual, |it| place(it).max(0) as usize);
