@@ -5,6 +5,11 @@ use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::builtin::{
     CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, SERVICE, SERVICE_ACCOUNT,
 };
+use flotilla_runtime::manifest;
+use k8s_openapi::api::apps::v1::DeploymentSpec;
+use k8s_openapi::api::batch::v1::{CronJobSpec, JobSpec, JobTemplateSpec};
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec, ServiceSpec};
+use k8s_openapi::api::networking::v1::{IngressBackend, IngressServiceBackend, IngressSpec, ServiceBackendPort};
 use serde_json::{Map, Value, json};
 
 const WORD: &str = "doctor";
@@ -20,12 +25,24 @@ pub(super) fn sound() -> [(ApiResource, Value); 2] {
 
 /// Those two, the common kinds of Kubernetes, and each kind that `crds` define.
 pub(super) fn all(crds: &[Value]) -> Vec<(ApiResource, Value)> {
-    let pod = json!({"containers": [{"name": WORD, "image": WORD}]});
-    let (labels, mut once) = (json!({"app": WORD}), pod.clone());
-    once["restartPolicy"] = "Never".into();
-    let workload = json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}});
-    let job = json!({"spec": {"template": {"spec": once}}});
-    let backend = json!({"service": {"name": WORD, "port": {"number": 80}}});
+    let container = Container { name: WORD.into(), image: Some(WORD.into()), ..Default::default() };
+    let pod = PodSpec { containers: vec![container], ..Default::default() };
+    let labels = manifest::string_map(&[("app", WORD)]);
+    let template = PodTemplateSpec { metadata: Some(manifest::labelled(labels.clone())), spec: Some(pod.clone()) };
+    // A StatefulSet and a DaemonSet need the same two fields.
+    let workload =
+        json!({"spec": DeploymentSpec { selector: manifest::selector(labels), template, ..Default::default() }});
+    let once = PodSpec { restart_policy: Some("Never".into()), ..pod.clone() };
+    let job = JobSpec { template: PodTemplateSpec { metadata: None, spec: Some(once) }, ..Default::default() };
+    let job_template = JobTemplateSpec { metadata: None, spec: Some(job.clone()) };
+    let cron_job = CronJobSpec { schedule: "@daily".into(), job_template, ..Default::default() };
+    let service = ServiceSpec { cluster_ip: Some("None".into()), ..Default::default() };
+    let backend =
+        IngressServiceBackend { name: WORD.into(), port: Some(ServiceBackendPort { number: Some(80), name: None }) };
+    let ingress = IngressSpec {
+        default_backend: Some(IngressBackend { service: Some(backend), resource: None }),
+        ..Default::default()
+    };
 
     let mut all = Vec::from_iter(sound().into_iter().filter(|(kind, _)| crds.iter().any(|crd| defines(crd, kind))));
     all.extend(
@@ -34,18 +51,12 @@ pub(super) fn all(crds: &[Value]) -> Vec<(ApiResource, Value)> {
     all.extend([
         (DEPLOYMENT.clone(), workload.clone()),
         (POD.clone(), json!({"spec": pod})),
-        (SERVICE.clone(), json!({"spec": {"clusterIP": "None"}})),
+        (SERVICE.clone(), json!({"spec": service})),
         (ApiResource::namespaced("apps", "v1", "StatefulSet", "statefulsets"), workload.clone()),
         (ApiResource::namespaced("apps", "v1", "DaemonSet", "daemonsets"), workload),
-        (ApiResource::namespaced("batch", "v1", "Job", "jobs"), job.clone()),
-        (
-            ApiResource::namespaced("batch", "v1", "CronJob", "cronjobs"),
-            json!({"spec": {"schedule": "@daily", "jobTemplate": job}}),
-        ),
-        (
-            ApiResource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses"),
-            json!({"spec": {"defaultBackend": backend}}),
-        ),
+        (ApiResource::namespaced("batch", "v1", "Job", "jobs"), json!({"spec": job})),
+        (ApiResource::namespaced("batch", "v1", "CronJob", "cronjobs"), json!({"spec": cron_job})),
+        (ApiResource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses"), json!({"spec": ingress})),
     ]);
     all.extend(crds.iter().filter_map(|crd| Some((resource(crd)?, least(&stored(crd)?["schema"]["openAPIV3Schema"])))));
     all

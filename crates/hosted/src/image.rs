@@ -13,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_install::components::USER;
+use flotilla_runtime::manifest::USER;
 use serde_json::json;
 
 use self::layer::Layer;

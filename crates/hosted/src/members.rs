@@ -6,18 +6,24 @@ use std::net::Ipv4Addr;
 
 use flotilla_install::components::{Component, Etcd, Probe, flag};
 use flotilla_object::ObjectExt;
-use flotilla_runtime::builtin::POD;
+use flotilla_runtime::manifest;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
+use k8s_openapi::api::core::v1::{
+    Container, HostPathVolumeSource, NodeSelectorRequirement, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource,
+    Pod, PodSecurityContext, PodSpec, Toleration, Volume,
+};
 use serde_json::{Value, json};
 
 use super::names::{ETCD_PORT, MEMBER_LABEL};
 use super::plan::Plan;
-use super::rights::{CLAIM, STATEFUL_SET};
+use super::pod::Server;
 use super::{LocalEtcd, Part, Storage, pod};
 
 pub(super) const PEER_PORT: u16 = 2380;
 const HEALTH_PORT: u16 = 2381;
 /// On a member's StatefulSet, so that losing the record cannot move the member.
 pub(super) const NODE: &str = "flotilla.io/node";
+const VOLUME: &str = "data";
 const VOLUME_PATH: &str = "/var/lib/etcd";
 /// Within a member's directory, whose top may be a file system's.
 pub(super) const DATA: &str = "data";
@@ -51,45 +57,50 @@ impl Plan<'_> {
 
     pub fn member(&self, etcd: &LocalEtcd, member: &str) -> Value {
         let wanted = self.wanted;
-        let mut template = pod::template(wanted, Part::Etcd, &etcd.workload, self.etcd_component(member));
-        template.set_label(MEMBER_LABEL, member);
-        let mut volume = match &etcd.storage {
+        let mut server = Server::new(Part::Etcd, &etcd.workload, self.etcd_component(member));
+        server.mounts.push(manifest::mount(VOLUME, VOLUME_PATH));
+        server.volumes.push(match &etcd.storage {
             // Not `DirectoryOrCreate`: on a node that has lost the directory, etcd must not start afresh.
-            Storage::HostPath { path } => {
-                json!({"hostPath": {"path": self.directory(path, member), "type": "Directory"}})
-            }
-            Storage::Claim { .. } => json!({"persistentVolumeClaim": {"claimName": claim_name(member)}}),
-            Storage::EmptyDir { source } => json!({"emptyDir": source.as_object().cloned().unwrap_or_default()}),
-        };
-        volume["name"] = "data".into();
-        pod::push(&mut template, "/spec/volumes", volume);
-        pod::push(&mut template, "/spec/containers/0/volumeMounts", json!({"name": "data", "mountPath": VOLUME_PATH}));
+            Storage::HostPath { path } => host_volume(self.directory(path, member), "Directory"),
+            Storage::Claim { .. } => claimed_volume(member),
+            Storage::EmptyDir { .. } => Volume { name: VOLUME.into(), ..Default::default() },
+        });
+        let mut template = server.template(wanted, Part::Etcd, &etcd.workload);
+        template.set_label(MEMBER_LABEL, member);
+        if let Storage::EmptyDir { source } = &etcd.storage
+            && let Some(volume) = template["spec"]["volumes"].as_array_mut().and_then(|all| all.last_mut())
+        {
+            volume["emptyDir"] = source.as_object().cloned().unwrap_or_default().into();
+        }
 
-        let mut set = wanted.object(&STATEFUL_SET, member, Part::Etcd);
+        let mut selector = wanted.selector(Part::Etcd);
+        selector.insert(MEMBER_LABEL.into(), member.into());
+        // Not even a newer installer's template may replace a pod whose data would go with it.
+        let update = if matches!(etcd.storage, Storage::EmptyDir { .. }) { "OnDelete" } else { "RollingUpdate" };
+        let spec = StatefulSetSpec {
+            replicas: Some(1),
+            service_name: Some(wanted.object_name(Part::Etcd)),
+            // Otherwise a pod that never gets ready would not be replaced by a corrected one.
+            pod_management_policy: Some("Parallel".into()),
+            update_strategy: Some(StatefulSetUpdateStrategy { type_: Some(update.into()), rolling_update: None }),
+            selector: manifest::selector(selector),
+            ..Default::default()
+        };
+        let mut set =
+            json!(StatefulSet { metadata: wanted.metadata(member, Part::Etcd), spec: Some(spec), status: None });
         pod::decorate(&mut set, &etcd.workload);
         if let Some(node) = self.settled.nodes.get(member) {
             pin(&mut template, node);
             set.set_annotation(NODE, node);
         }
-        let mut selector = wanted.selector(Part::Etcd);
-        selector[MEMBER_LABEL] = member.into();
-        // Not even a newer installer's template may replace a pod whose data would go with it.
-        let update = if matches!(etcd.storage, Storage::EmptyDir { .. }) { "OnDelete" } else { "RollingUpdate" };
-        set["spec"] = json!({
-            "replicas": 1,
-            "serviceName": wanted.object_name(Part::Etcd),
-            // Otherwise a pod that never gets ready would not be replaced by a corrected one.
-            "podManagementPolicy": "Parallel",
-            "updateStrategy": {"type": update},
-            "selector": {"matchLabels": selector},
-            "template": pod::sealed(template),
-        });
+        set["spec"]["template"] = pod::sealed(template);
         set
     }
 
     pub fn claim(&self, etcd: &LocalEtcd, member: &str) -> Option<Value> {
         let Storage::Claim { template } = &etcd.storage else { return None };
-        let mut claim = self.wanted.lasting(&CLAIM, &claim_name(member));
+        let mut claim =
+            json!(PersistentVolumeClaim { metadata: self.wanted.lasting(&claim_name(member)), ..Default::default() });
         let is_free = |(key, _): &(&str, &str)| !key.starts_with("flotilla.io/");
         template.labels().filter(is_free).for_each(|(key, value)| claim.set_label(key, value));
         template.annotations().filter(is_free).for_each(|(key, value)| claim.set_annotation(key, value));
@@ -99,25 +110,24 @@ impl Plan<'_> {
 
     /// The pod that hands the member's directory to etcd's user. Where it is scheduled, the member then lives.
     pub fn preparer(&self, etcd: &LocalEtcd, member: &str) -> Value {
-        let mut pod = self.task(etcd, member, "prepare-data");
-        if let Some(node) = self.settled.nodes.get(member) {
+        let node = self.settled.nodes.get(member);
+        let mut pod =
+            self.task(etcd, member, "prepare-data", (node.is_some() && self.started).then_some("--expect-data"));
+        if let Some(node) = node {
             pin(&mut pod, node);
-            if self.started {
-                pod::push(&mut pod, "/spec/containers/0/command", "--expect-data".into());
-            }
         }
         pod
     }
 
     /// The pod that deletes the member's directory, even on a node that takes no more pods.
     pub fn remover(&self, etcd: &LocalEtcd, member: &str, node: &str) -> Value {
-        let mut pod = self.task(etcd, member, "remove-data");
+        let mut pod = self.task(etcd, member, "remove-data", None);
         pod.remove_at(&["spec", "affinity"]);
         pod.remove_at(&["spec", "nodeSelector"]);
         // The garbage collector would take it for an orphan if the owner is on its way out.
         pod.remove_at(&["metadata", "ownerReferences"]);
         pod["spec"]["nodeName"] = node.into();
-        pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+        pod["spec"]["tolerations"] = json!([Toleration { operator: Some("Exists".into()), ..Default::default() }]);
         pod
     }
 
@@ -125,30 +135,45 @@ impl Plan<'_> {
         format!("{}/{}", path.trim_end_matches('/'), self.wanted.member_directory(member))
     }
 
-    fn task(&self, etcd: &LocalEtcd, member: &str, task: &str) -> Value {
+    fn task(&self, etcd: &LocalEtcd, member: &str, task: &str, switch: Option<&str>) -> Value {
         let workload = self.task_of(&etcd.workload);
-        let (mut volume, directory) = match &etcd.storage {
+        let (volume, directory) = match &etcd.storage {
             Storage::HostPath { path } => {
-                (json!({"hostPath": {"path": path, "type": "DirectoryOrCreate"}}), self.directory(VOLUME_PATH, member))
+                (host_volume(path.clone(), "DirectoryOrCreate"), self.directory(VOLUME_PATH, member))
             }
-            _ => (json!({"persistentVolumeClaim": {"claimName": claim_name(member)}}), VOLUME_PATH.into()),
+            _ => (claimed_volume(member), VOLUME_PATH.into()),
         };
-        volume["name"] = "data".into();
-        let args = ["pod-task".into(), task.into(), directory];
-        let mut container = pod::container(task, "flotilla", &args, Part::Etcd, &workload);
-        container["volumeMounts"] = json!([{"name": "data", "mountPath": VOLUME_PATH}]);
-        container["securityContext"]["capabilities"]["add"] = json!(["CHOWN", "DAC_OVERRIDE", "FOWNER"]);
-
-        let mut pod = self.wanted.object(&POD, &format!("{member}-{task}"), Part::EtcdData);
+        let args = Vec::from_iter(["pod-task", task, &directory].into_iter().chain(switch).map(String::from));
+        let container = Container {
+            volume_mounts: Some(vec![manifest::mount(VOLUME, VOLUME_PATH)]),
+            security_context: Some(manifest::restricted_container(&["CHOWN", "DAC_OVERRIDE", "FOWNER"])),
+            ..pod::container(task, "flotilla", &args, Part::Etcd, &workload)
+        };
+        let as_root = PodSecurityContext { run_as_user: Some(0), run_as_non_root: None, ..manifest::restricted_pod() };
+        let spec = PodSpec {
+            security_context: Some(as_root),
+            restart_policy: Some("OnFailure".into()),
+            containers: vec![container],
+            volumes: Some(vec![volume]),
+            ..pod::blank(self.wanted, Part::EtcdData, &workload)
+        };
+        let metadata = self.wanted.metadata(&format!("{member}-{task}"), Part::EtcdData);
+        let mut pod = json!(Pod { metadata, spec: Some(spec), status: None });
         pod::decorate(&mut pod, &workload);
+        pod::tailor(&mut pod["spec"], &workload);
         pod.set_label(MEMBER_LABEL, member);
-        pod["spec"] = pod::blank(self.wanted, Part::EtcdData, &workload)["spec"].take();
-        pod["spec"]["securityContext"] = json!({"runAsUser": 0, "seccompProfile": {"type": "RuntimeDefault"}});
-        pod["spec"]["restartPolicy"] = "OnFailure".into();
-        pod["spec"]["containers"] = json!([container]);
-        pod["spec"]["volumes"] = json!([volume]);
         pod
     }
+}
+
+fn host_volume(path: String, type_: &str) -> Volume {
+    let source = HostPathVolumeSource { path, type_: Some(type_.into()) };
+    Volume { name: VOLUME.into(), host_path: Some(source), ..Default::default() }
+}
+
+fn claimed_volume(member: &str) -> Volume {
+    let source = PersistentVolumeClaimVolumeSource { claim_name: claim_name(member), read_only: None };
+    Volume { name: VOLUME.into(), persistent_volume_claim: Some(source), ..Default::default() }
 }
 
 fn claim_name(member: &str) -> String {
@@ -165,13 +190,15 @@ pub(super) fn claim_spec(template: &Value) -> Value {
 
 /// Adds the node to each of the user's alternatives, so that both must hold.
 fn pin(template: &mut Value, node: &str) {
+    let is_node =
+        NodeSelectorRequirement { key: "metadata.name".into(), operator: "In".into(), values: Some(vec![node.into()]) };
     let mut terms = template.list_at(&NODE_TERMS).to_vec();
     if terms.is_empty() {
         terms.push(json!({}));
     }
     for term in &mut terms {
         let mut fields = term.list_at(&["matchFields"]).to_vec();
-        fields.push(json!({"key": "metadata.name", "operator": "In", "values": [node]}));
+        fields.push(json!(is_node));
         term.set_at(&["matchFields"], fields);
     }
     template.set_at(&NODE_TERMS, terms);

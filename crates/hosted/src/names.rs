@@ -1,7 +1,8 @@
 //! The names, labels and ports of an installation's objects. Selectors are made of them, so none may change.
 
-use flotilla_object::ApiResource;
-use serde_json::{Value, json};
+use flotilla_object::StringMap;
+use flotilla_runtime::manifest;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Installation, Workload};
 
@@ -104,27 +105,22 @@ impl Installation {
         etcd.into_iter().chain(servers).collect()
     }
 
-    pub(super) fn selector(&self, part: Part) -> Value {
-        json!({INSTANCE_LABEL: self.name, PART_LABEL: part.name()})
+    pub(super) fn selector(&self, part: Part) -> StringMap {
+        manifest::string_map(&[(INSTANCE_LABEL, &self.name), (PART_LABEL, part.name())])
     }
 
-    /// The start of an object that outlives a removal, and so has no owner.
-    pub(super) fn lasting(&self, kind: &ApiResource, name: &str) -> Value {
-        let labels = json!({INSTANCE_LABEL: self.name, "app.kubernetes.io/managed-by": "flotilla"});
-        json!({
-            "apiVersion": kind.api_version(),
-            "kind": kind.kind,
-            "metadata": {"name": name, "namespace": self.namespace, "labels": labels},
-        })
+    /// The metadata of an object that outlives a removal, and so has no owner.
+    pub(super) fn lasting(&self, name: &str) -> ObjectMeta {
+        let labels =
+            manifest::string_map(&[(INSTANCE_LABEL, &self.name), ("app.kubernetes.io/managed-by", "flotilla")]);
+        ObjectMeta { labels: Some(labels), ..manifest::named_in(&self.namespace, name) }
     }
 
-    /// The start of any other object.
-    pub(super) fn object(&self, kind: &ApiResource, name: &str, part: Part) -> Value {
-        let mut object = self.lasting(kind, name);
-        object["metadata"]["labels"][PART_LABEL] = part.name().into();
-        if let Some(owner) = &self.owner {
-            object["metadata"]["ownerReferences"] = json!([owner]);
-        }
-        object
+    /// The metadata of any other object.
+    pub(super) fn metadata(&self, name: &str, part: Part) -> ObjectMeta {
+        let mut metadata = self.lasting(name);
+        metadata.labels.get_or_insert_default().insert(PART_LABEL.into(), part.name().into());
+        metadata.owner_references = self.owner.clone().map(|owner| vec![manifest::owner(owner)]);
+        metadata
     }
 }

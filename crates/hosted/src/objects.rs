@@ -5,8 +5,9 @@ use std::fmt;
 use anyhow::{Context, Result};
 use flotilla_object::{ApiResource, ObjectExt, digest};
 use flotilla_runtime::builtin::{CONFIG_MAP, NAMESPACE, POD};
-use flotilla_runtime::{Api, ApiError, Client, Deletion, Selection};
+use flotilla_runtime::{Api, ApiError, Client, Deletion, Selection, manifest};
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
 use super::{INSTANCE_LABEL, Installation, Refusal, Stored, drift, names, rights};
@@ -166,7 +167,7 @@ impl<'a> Objects<'a> {
 }
 
 pub(super) fn namespace(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    json!(Namespace { metadata: manifest::named(name), ..Default::default() })
 }
 
 pub(super) fn title(object: &Value) -> String {

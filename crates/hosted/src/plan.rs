@@ -1,10 +1,13 @@
 //! The objects of each stage, as a pure function of the request and of what has been settled.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use flotilla_install::encryption::{KEY_FILE, Mode};
 use flotilla_object::ObjectExt;
-use flotilla_runtime::builtin::{SECRET, SERVICE};
+use flotilla_runtime::builtin::SECRET;
+use flotilla_runtime::manifest;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Secret, Service, ServicePort, ServiceSpec};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::members::PEER_PORT;
@@ -81,48 +84,49 @@ impl<'a> Plan<'a> {
 
     pub fn api_service(&self) -> Value {
         let exposure = &self.wanted.exposure;
-        let mut service = self.service(Part::ApiServer, &[("https", API_PORT)]);
+        let node_port = exposure.node_port.map(i32::from).or_else(|| self.settled.node_port?.try_into().ok());
+        let node_port = node_port.filter(|_| exposure.service_type != ServiceType::ClusterIp);
+        let spec = ServiceSpec {
+            type_: Some(exposure.service_type.name().into()),
+            ports: Some(vec![ServicePort { node_port, ..port("https", API_PORT) }]),
+            load_balancer_class: exposure.load_balancer_class.clone(),
+            ..Default::default()
+        };
+        let mut service = self.service(Part::ApiServer, spec);
         exposure.annotations.iter().for_each(|(key, value)| service.set_annotation(key, value));
-        service["spec"]["type"] = json!(exposure.service_type);
-        let port = exposure.node_port.map(i64::from).or(self.settled.node_port);
-        if let Some(port) = port.filter(|_| exposure.service_type != ServiceType::ClusterIp) {
-            service["spec"]["ports"][0]["nodePort"] = port.into();
-        }
-        if let Some(class) = &exposure.load_balancer_class {
-            service["spec"]["loadBalancerClass"] = class.as_str().into();
-        }
         service
     }
 
     fn services(&self) -> Vec<Value> {
-        let flotilla = self.service(Part::Flotilla, &[("admission", ADMISSION_PORT), ("metrics", STATUS_PORT)]);
+        let inner = |ports| ServiceSpec { type_: Some("ClusterIP".into()), ports: Some(ports), ..Default::default() };
+        let flotilla =
+            self.service(Part::Flotilla, inner(vec![port("admission", ADMISSION_PORT), port("metrics", STATUS_PORT)]));
         let etcd = self.wanted.local_etcd().map(|etcd| {
-            let mut service = self.service(Part::Etcd, &[("client", ETCD_PORT), ("peer", PEER_PORT)]);
+            let mut spec = inner(vec![port("client", ETCD_PORT), port("peer", PEER_PORT)]);
             if etcd.workload.replicas > 1 {
                 // Members get ready only by finding each other.
-                service["spec"]["clusterIP"] = "None".into();
-                service["spec"]["publishNotReadyAddresses"] = true.into();
+                spec.cluster_ip = Some("None".into());
+                spec.publish_not_ready_addresses = Some(true);
             }
-            service
+            self.service(Part::Etcd, spec)
         });
         [self.api_service(), flotilla].into_iter().chain(etcd).collect()
     }
 
-    fn service(&self, part: Part, ports: &[(&str, u16)]) -> Value {
-        let port =
-            |(name, port): &(&str, u16)| json!({"name": name, "port": port, "targetPort": port, "protocol": "TCP"});
-        let mut service = self.wanted.object(&SERVICE, &self.wanted.object_name(part), part);
-        let ports: Value = ports.iter().map(port).collect();
-        service["spec"] = json!({"type": "ClusterIP", "selector": self.wanted.selector(part), "ports": ports});
-        service
+    fn service(&self, part: Part, spec: ServiceSpec) -> Value {
+        let spec = ServiceSpec { selector: Some(self.wanted.selector(part)), ..spec };
+        json!(Service {
+            metadata: self.wanted.metadata(&self.wanted.object_name(part), part),
+            spec: Some(spec),
+            status: None
+        })
     }
 
     fn secrets(&self) -> Vec<Value> {
         let Self { wanted, vault, .. } = self;
         let secret = |name: String, part, files: Vec<(String, String)>| {
-            let mut secret = wanted.object(&SECRET, &name, part);
-            secret["data"] = files.into_iter().map(|(file, text)| (file, STANDARD.encode(text))).collect();
-            secret
+            let data = files.into_iter().map(|(file, text)| (file, ByteString(text.into()))).collect();
+            json!(Secret { metadata: wanted.metadata(&name, part), data: Some(data), ..Default::default() })
         };
         let etcd = wanted.members().first().map(|member| (Part::Etcd, self.etcd_component(member)));
         let servers = [
@@ -147,13 +151,29 @@ impl<'a> Plan<'a> {
     fn budget(&self, part: Part, workload: &Workload) -> Option<Value> {
         let several = (workload.replicas > 1).then(|| json!({"maxUnavailable": 1}));
         let bounds = workload.disruption_budget.clone().or(several)?;
-        let mut budget = self.wanted.object(rights::budget(self.host_minor), &self.wanted.object_name(part), part);
-        budget["spec"] = json!({"selector": {"matchLabels": self.wanted.selector(part)}});
+        let spec = PodDisruptionBudgetSpec {
+            selector: Some(manifest::selector(self.wanted.selector(part))),
+            ..Default::default()
+        };
+        let metadata = self.wanted.metadata(&self.wanted.object_name(part), part);
+        let mut budget = json!(PodDisruptionBudget { metadata, spec: Some(spec), status: None });
+        // The beta version, which is all that Kubernetes 1.20 has, has the same fields.
+        budget["apiVersion"] = rights::budget(self.host_minor).api_version().into();
         for key in ["minAvailable", "maxUnavailable"] {
             if let Some(bound) = bounds.at(&[key]) {
                 budget["spec"][key] = bound.clone();
             }
         }
         Some(budget)
+    }
+}
+
+fn port(name: &str, number: u16) -> ServicePort {
+    ServicePort {
+        name: Some(name.into()),
+        port: number.into(),
+        target_port: Some(IntOrString::Int(number.into())),
+        protocol: Some("TCP".into()),
+        ..Default::default()
     }
 }

@@ -1,7 +1,14 @@
 //! What all of an installation's pods have in common.
+//!
+//! Our part of a pod is typed. The user's containers, volumes, resources and scheduling rules are then put in as JSON.
 
-use flotilla_install::components::{Component, Mount, USER, flag};
+use flotilla_install::components::{Component, Mount, flag};
 use flotilla_object::{ObjectExt, digest};
+use flotilla_runtime::manifest::{self, USER};
+use k8s_openapi::api::core::v1::{
+    Affinity, Container, ContainerPort, PodAffinityTerm, PodAntiAffinity, PodSecurityContext, PodSpec, PodTemplateSpec,
+    Probe, SecretVolumeSource, Volume, VolumeMount, WeightedPodAffinityTerm,
+};
 use serde_json::{Value, json};
 
 use super::{Installation, Part, Workload};
@@ -20,102 +27,153 @@ pub(super) fn files(component: &Component) -> Vec<String> {
     component.args.iter().filter_map(|arg| Some(arg.split_once(&start)?.1.to_owned())).collect()
 }
 
-/// The template of the pods that run `component`.
-pub(super) fn template(installation: &Installation, part: Part, workload: &Workload, component: Component) -> Value {
-    let mut component = component.with(&workload.extra_args);
-    if !workload.feature_gates.is_empty() {
-        let gates: Vec<_> = workload.feature_gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
-        component.args.push(flag("feature-gates", gates.join(",")));
-    }
-    let mut main = container(component.program.name(), component.program.name(), &component.args, part, workload);
-    let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    main["env"] = json!([field("POD_NAME", "metadata.name"), field("POD_IP", "status.podIP")]);
-    main["ports"] = component.ports.iter().map(|port| json!({"containerPort": port, "protocol": "TCP"})).collect();
-    main["volumeMounts"] = [keys_mount()].into_iter().chain(workload.extra_volume_mounts.iter().cloned()).collect();
-    let scheme = if component.readiness.tls.is_some() { "HTTPS" } else { "HTTP" };
-    main["readinessProbe"] = json!({
-        "httpGet": {"scheme": scheme, "port": component.readiness.port, "path": component.readiness.path},
-        "periodSeconds": 1,
-        "timeoutSeconds": 5,
-        "failureThreshold": 5,
-    });
-
-    let mut template = blank(installation, part, workload);
-    let keys = json!({"name": "keys", "secret": {"secretName": installation.keys_name(part), "defaultMode": 0o440}});
-    template["spec"]["volumes"] = [keys].into_iter().chain(workload.extra_volumes.iter().cloned()).collect();
-    template["spec"]["containers"] = [main].into_iter().chain(workload.sidecars.iter().map(with_protocols)).collect();
-    template
+/// The pod that runs a component, as far as it is ours.
+pub(super) struct Server {
+    pub main: Container,
+    pub init: Vec<Container>,
+    /// Besides the one with the keys.
+    pub volumes: Vec<Volume>,
+    /// Of the main container, besides the keys.
+    pub mounts: Vec<VolumeMount>,
 }
 
-/// A template that has no container yet.
-pub(super) fn blank(installation: &Installation, part: Part, workload: &Workload) -> Value {
-    let apart = json!({
-        "labelSelector": {"matchLabels": installation.selector(part)},
-        "topologyKey": "kubernetes.io/hostname",
-    });
-    let mut affinity = json!({
-        "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]},
-    });
-    for (key, rules) in workload.affinity.iter().filter_map(Value::as_object).flatten().filter(|it| !it.1.is_null()) {
-        affinity[key] = rules.clone();
-    }
-    let mut spec = json!({
-        "automountServiceAccountToken": false,
-        "enableServiceLinks": false,
-        "terminationGracePeriodSeconds": 15,
-        "affinity": affinity,
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": USER,
-            "runAsGroup": USER,
-            "fsGroup": USER,
-            // Otherwise each mount would loosen the mode of etcd's directory.
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    });
-    let secrets = installation.image_pull_secrets.iter().map(|name| json!({"name": name}));
-    for (key, value) in [
-        ("imagePullSecrets", secrets.collect()),
-        ("priorityClassName", json!(workload.priority_class)),
-        ("tolerations", json!(workload.tolerations)),
-        ("nodeSelector", json!(workload.node_selector)),
-    ] {
-        if ![json!(""), json!([]), json!({})].contains(&value) {
-            spec[key] = value;
+impl Server {
+    pub fn new(part: Part, workload: &Workload, component: Component) -> Self {
+        let mut component = component.with(&workload.extra_args);
+        if !workload.feature_gates.is_empty() {
+            let gates: Vec<_> = workload.feature_gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
+            component.args.push(flag("feature-gates", gates.join(",")));
         }
+        let Component { program, args, ports, readiness } = component;
+        let port = |port: u16| ContainerPort {
+            container_port: port.into(),
+            protocol: Some("TCP".into()),
+            ..Default::default()
+        };
+        let scheme = if readiness.tls.is_some() { "HTTPS" } else { "HTTP" };
+        let main = Container {
+            env: Some(vec![
+                manifest::field_variable("POD_NAME", "metadata.name"),
+                manifest::field_variable("POD_IP", "status.podIP"),
+            ]),
+            ports: Some(ports.into_iter().map(port).collect()),
+            readiness_probe: Some(Probe {
+                http_get: Some(manifest::http_get(scheme, readiness.port, readiness.path)),
+                period_seconds: Some(1),
+                timeout_seconds: Some(5),
+                failure_threshold: Some(5),
+                ..Default::default()
+            }),
+            ..container(program.name(), program.name(), &args, part, workload)
+        };
+        Self { main, init: Vec::new(), volumes: Vec::new(), mounts: Vec::new() }
     }
-    let mut template = json!({"metadata": {"labels": installation.selector(part)}, "spec": spec});
-    template.set_label("app.kubernetes.io/name", part.name());
-    template.set_label("app.kubernetes.io/instance", &installation.name);
-    decorate(&mut template, workload);
-    template
+
+    /// The order of every list counts towards the digest, and a new digest replaces the pods.
+    pub fn template(self, installation: &Installation, part: Part, workload: &Workload) -> Value {
+        let mut labels = installation.selector(part);
+        labels.insert("app.kubernetes.io/name".into(), part.name().into());
+        labels.insert("app.kubernetes.io/instance".into(), installation.name.clone());
+        let keys = Volume { name: "keys".into(), secret: Some(keys_of(installation, part)), ..Default::default() };
+        let spec = PodSpec {
+            containers: vec![Container {
+                volume_mounts: Some([vec![keys_mount()], self.mounts].concat()),
+                ..self.main
+            }],
+            init_containers: Some(self.init).filter(|all| !all.is_empty()),
+            volumes: Some([vec![keys], self.volumes].concat()),
+            ..blank(installation, part, workload)
+        };
+        let mut template = json!(PodTemplateSpec { metadata: Some(manifest::labelled(labels)), spec: Some(spec) });
+        decorate(&mut template, workload);
+        tailor(&mut template["spec"], workload);
+        let sidecars = workload.sidecars.iter().map(with_protocols).collect();
+        for (pointer, extra) in [
+            ("/spec/volumes", &workload.extra_volumes),
+            ("/spec/containers/0/volumeMounts", &workload.extra_volume_mounts),
+            ("/spec/containers", &sidecars),
+        ] {
+            if let Some(list) = template.pointer_mut(pointer).and_then(Value::as_array_mut) {
+                list.splice(1..1, extra.iter().cloned());
+            }
+        }
+        template
+    }
 }
 
-pub(super) fn container(name: &str, program: &str, args: &[String], part: Part, workload: &Workload) -> Value {
+/// A pod that has no container yet.
+pub(super) fn blank(installation: &Installation, part: Part, workload: &Workload) -> PodSpec {
+    let pod_affinity_term = PodAffinityTerm {
+        label_selector: Some(manifest::selector(installation.selector(part))),
+        topology_key: "kubernetes.io/hostname".into(),
+        ..Default::default()
+    };
+    let preferred = vec![WeightedPodAffinityTerm { weight: 100, pod_affinity_term }];
+    let apart =
+        PodAntiAffinity { preferred_during_scheduling_ignored_during_execution: Some(preferred), ..Default::default() };
+    PodSpec {
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        termination_grace_period_seconds: Some(15),
+        affinity: Some(Affinity { pod_anti_affinity: Some(apart), ..Default::default() }),
+        security_context: Some(PodSecurityContext {
+            run_as_group: Some(USER.into()),
+            fs_group: Some(USER.into()),
+            // Otherwise each mount would loosen the mode of etcd's directory.
+            fs_group_change_policy: Some("OnRootMismatch".into()),
+            ..manifest::restricted_pod()
+        }),
+        image_pull_secrets: Some(manifest::pull_secrets(&installation.image_pull_secrets))
+            .filter(|all| !all.is_empty()),
+        priority_class_name: Some(workload.priority_class.clone()).filter(|name| !name.is_empty()),
+        node_selector: Some(workload.node_selector.clone()).filter(|labels| !labels.is_empty()),
+        ..Default::default()
+    }
+}
+
+/// Gives a pod's spec the user's affinity and tolerations, and each of its containers the user's resources.
+pub(super) fn tailor(spec: &mut Value, workload: &Workload) {
+    for (key, rules) in workload.affinity.iter().filter_map(Value::as_object).flatten().filter(|it| !it.1.is_null()) {
+        spec["affinity"][key] = rules.clone();
+    }
+    if !workload.tolerations.is_empty() {
+        spec["tolerations"] = workload.tolerations.clone().into();
+    }
+    let Some(resources) = &workload.resources else { return };
+    for list in ["containers", "initContainers"] {
+        let containers = spec.at_mut(&[list]).and_then(Value::as_array_mut).into_iter().flatten();
+        containers.for_each(|container| container["resources"] = resources.clone());
+    }
+}
+
+pub(super) fn container(name: &str, program: &str, args: &[String], part: Part, workload: &Workload) -> Container {
     let (cpu, memory) = match part {
         Part::ApiServer => ("100m", "256Mi"),
         Part::Etcd => ("50m", "128Mi"),
         Part::Flotilla | Part::Controllers | Part::EtcdData => ("25m", "64Mi"),
     };
-    let requests = json!({"requests": {"cpu": cpu, "memory": memory}});
-    json!({
-        "name": name,
-        "image": workload.image,
-        "imagePullPolicy": workload.image_pull_policy,
-        "command": Vec::from_iter([program.to_owned()].into_iter().chain(args.iter().map(|arg| literal(arg)))),
-        "resources": workload.resources.as_ref().unwrap_or(&requests),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-    })
+    Container {
+        name: name.into(),
+        image: Some(workload.image.clone()),
+        image_pull_policy: Some(workload.image_pull_policy.clone()),
+        command: Some([program.to_owned()].into_iter().chain(args.iter().map(|arg| literal(arg))).collect()),
+        resources: Some(manifest::requests(cpu, memory)),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        security_context: Some(manifest::restricted_container(&[])),
+        ..Default::default()
+    }
 }
 
-pub(super) fn keys_mount() -> Value {
-    json!({"name": "keys", "mountPath": keys().0, "readOnly": true})
+pub(super) fn keys_of(installation: &Installation, part: Part) -> SecretVolumeSource {
+    SecretVolumeSource {
+        secret_name: Some(installation.keys_name(part)),
+        default_mode: Some(0o440),
+        ..Default::default()
+    }
+}
+
+pub(super) fn keys_mount() -> VolumeMount {
+    VolumeMount { read_only: Some(true), ..manifest::mount("keys", &keys().0) }
 }
 
 /// Gives a workload or a template the user's labels and annotations.
@@ -127,12 +185,6 @@ pub(super) fn decorate(object: &mut Value, workload: &Workload) {
 pub(super) fn sealed(mut template: Value) -> Value {
     template.set_annotation(TEMPLATE, &digest(&template));
     template
-}
-
-pub(super) fn push(object: &mut Value, pointer: &str, item: Value) {
-    if let Some(list) = object.pointer_mut(pointer).and_then(Value::as_array_mut) {
-        list.push(item);
-    }
 }
 
 /// The kubelet expands `$(NAME)` and `$$` in a command. Only our two variables are meant that way.

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::CONFIG_MAP;
+use flotilla_runtime::manifest::string_map;
 use flotilla_runtime::{Client, Selection};
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -62,9 +64,9 @@ impl Stored {
     }
 
     pub(super) fn object(&self) -> Value {
-        let mut object = self.installation.lasting(&CONFIG_MAP, &names::record(&self.installation.name));
-        object["data"] = json!({"format": FORMAT, "installation": json!(self).to_string()});
-        object
+        let metadata = self.installation.lasting(&names::record(&self.installation.name));
+        let data = string_map(&[("format", FORMAT), ("installation", &json!(self).to_string())]);
+        json!(ConfigMap { metadata, data: Some(data), ..Default::default() })
     }
 }
 

@@ -7,11 +7,17 @@ use flotilla_install::components::{
 };
 use flotilla_install::pki::sets::CONTROLLER_MANAGER;
 use flotilla_object::{ObjectExt, digest};
-use flotilla_runtime::builtin::DEPLOYMENT;
+use flotilla_runtime::manifest;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
+use k8s_openapi::api::core::v1::{
+    Container, KeyToPath, Probe, SecretVolumeSource, TCPSocketAction, Volume, VolumeMount,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::names::{ADMISSION_PORT, API_PORT, ETCD_PORT};
 use super::plan::Plan;
+use super::pod::Server;
 use super::{Etcd, Part, Workload, encryption, pod, vault};
 
 pub(super) const STATUS_PORT: u16 = 8080;
@@ -57,20 +63,21 @@ impl Plan<'_> {
         let workload = &self.wanted.api_server;
         // The user's own argument takes the place of this one.
         let component = self.api_server_component().with(&[encryption::argument(self.encryption)]);
-        let mut template = pod::template(self.wanted, Part::ApiServer, workload, component);
-        let [authority, ..] = vault::etcd_files(&self.wanted.etcd);
-        template.set_annotation(READ_ONCE, &digest(&self.vault.file(&authority)));
-        let main = &mut template["spec"]["containers"][0];
+        let mut server = Server::new(Part::ApiServer, workload, component);
         // The official binary carries this capability, and the kernel will not start it without.
-        main["securityContext"]["capabilities"]["add"] = json!(["NET_BIND_SERVICE"]);
+        server.main.security_context = Some(manifest::restricted_container(&["NET_BIND_SERVICE"]));
         if workload.extra_args.iter().any(|arg| arg == "--anonymous-auth=false") {
             // The kubelet has no credentials for the health checks.
-            main.remove_at(&["readinessProbe", "httpGet"]);
-            main["readinessProbe"]["tcpSocket"] = json!({"port": API_PORT});
+            let readiness = server.main.readiness_probe.get_or_insert_default();
+            readiness.http_get = None;
+            readiness.tcp_socket = Some(TCPSocketAction { port: IntOrString::Int(API_PORT.into()), host: None });
         } else {
             // A restart would not bring etcd back.
-            main["livenessProbe"] = liveness("HTTPS", API_PORT, "/livez?exclude=etcd");
+            server.main.liveness_probe = Some(liveness("HTTPS", API_PORT, "/livez?exclude=etcd"));
         }
+        let mut template = server.template(self.wanted, Part::ApiServer, workload);
+        let [authority, ..] = vault::etcd_files(&self.wanted.etcd);
+        template.set_annotation(READ_ONCE, &digest(&self.vault.file(&authority)));
         self.deployment(Part::ApiServer, workload, template)
     }
 
@@ -94,9 +101,9 @@ impl Plan<'_> {
 
     pub fn flotilla(&self) -> Value {
         let workload = &self.wanted.flotilla;
-        let mut template = pod::template(self.wanted, Part::Flotilla, workload, self.flotilla_component());
-        template["spec"]["containers"][0]["livenessProbe"] = liveness("HTTP", STATUS_PORT, "/healthz");
-        self.deployment(Part::Flotilla, workload, template)
+        let mut server = Server::new(Part::Flotilla, workload, self.flotilla_component());
+        server.main.liveness_probe = Some(liveness("HTTP", STATUS_PORT, "/healthz"));
+        self.deployment(Part::Flotilla, workload, server.template(self.wanted, Part::Flotilla, workload))
     }
 
     pub fn controllers_component(&self) -> Component {
@@ -113,24 +120,24 @@ impl Plan<'_> {
     pub fn controllers(&self) -> Value {
         let Self { wanted, vault, .. } = self;
         let workload = &wanted.controller_manager;
-        let mut template = pod::template(wanted, Part::Controllers, workload, self.controllers_component());
-        template.set_annotation(READ_ONCE, &digest(&vault.plane_file(&format!("{CONTROLLER_MANAGER}.crt"))));
-        template["spec"]["containers"][0]["livenessProbe"] = liveness("HTTPS", CONTROLLERS_PORT, "/healthz");
+        let mut server = Server::new(Part::Controllers, workload, self.controllers_component());
+        server.main.liveness_probe = Some(liveness("HTTPS", CONTROLLERS_PORT, "/healthz"));
 
         // It asks as the controller manager, because Flotilla's own bindings bypass the webhooks.
         let args = ["pod-task".into(), GATE.into(), flag("kubeconfig", pod::keys().kubeconfig(CONTROLLER_MANAGER))];
-        let mut gate = pod::container(GATE, "flotilla", &args, Part::Controllers, &self.task_of(workload));
-        gate["volumeMounts"] = json!([pod::keys_mount()]);
-        template["spec"]["initContainers"] = json!([gate]);
+        let gate = pod::container(GATE, "flotilla", &args, Part::Controllers, &self.task_of(workload));
+        server.init.push(Container { volume_mounts: Some(vec![pod::keys_mount()]), ..gate });
         if !wanted.has_own_encryption() {
-            self.add_rewriter(&mut template);
+            self.add_rewriter(&mut server);
         }
+        let mut template = server.template(wanted, Part::Controllers, workload);
+        template.set_annotation(READ_ONCE, &digest(&vault.plane_file(&format!("{CONTROLLER_MANAGER}.crt"))));
         self.deployment(Part::Controllers, workload, template)
     }
 
     /// It runs in a pod because the installer may have no way to the API server. It runs in this one because that
     /// comes last, when every API server encrypts, and starts anew after a restore.
-    fn add_rewriter(&self, template: &mut Value) {
+    fn add_rewriter(&self, server: &mut Server) {
         let Self { wanted, settled, .. } = self;
         let key = settled.encryption_key.as_deref().unwrap_or_default();
         let mut args = vec![
@@ -148,15 +155,15 @@ impl Plan<'_> {
                 flag("etcd-certfile", tls.certificate),
                 flag("etcd-keyfile", tls.key),
             ]);
-            let items = vault::etcd_files(&wanted.etcd).map(|file| json!({"key": file, "path": file}));
-            let source = json!({"secretName": wanted.keys_name(Part::ApiServer), "defaultMode": 0o440, "items": items});
-            pod::push(template, "/spec/volumes", json!({"name": "etcd-keys", "secret": source}));
-            mounts.push(json!({"name": "etcd-keys", "mountPath": ETCD_KEYS, "readOnly": true}));
+            let items =
+                vault::etcd_files(&wanted.etcd).map(|file| KeyToPath { key: file.clone(), path: file, mode: None });
+            let source = SecretVolumeSource { items: Some(items.into()), ..pod::keys_of(wanted, Part::ApiServer) };
+            server.volumes.push(Volume { name: "etcd-keys".into(), secret: Some(source), ..Default::default() });
+            mounts.push(VolumeMount { read_only: Some(true), ..manifest::mount("etcd-keys", ETCD_KEYS) });
         }
         let workload = self.task_of(&wanted.controller_manager);
-        let mut rewriter = pod::container(REWRITER, "flotilla", &args, Part::Controllers, &workload);
-        rewriter["volumeMounts"] = mounts.into();
-        pod::push(template, "/spec/initContainers", rewriter);
+        let rewriter = pod::container(REWRITER, "flotilla", &args, Part::Controllers, &workload);
+        server.init.push(Container { volume_mounts: Some(mounts), ..rewriter });
     }
 
     /// Flotilla's image, with the other settings of `workload`.
@@ -166,31 +173,38 @@ impl Plan<'_> {
     }
 
     fn deployment(&self, part: Part, workload: &Workload, template: Value) -> Value {
-        let mut deployment = self.wanted.object(&DEPLOYMENT, &self.wanted.object_name(part), part);
-        pod::decorate(&mut deployment, workload);
         // Replicas that must be on different nodes may leave no node for one more.
         let exclusive = ["spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
-        let away = u32::from(workload.replicas > 1 && !template.list_at(&exclusive).is_empty());
-        deployment["spec"] = json!({
-            "replicas": workload.replicas,
-            "revisionHistoryLimit": 2,
-            "selector": {"matchLabels": self.wanted.selector(part)},
-            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": away, "maxSurge": 1}},
-            "template": pod::sealed(template),
-        });
+        let away = i32::from(workload.replicas > 1 && !template.list_at(&exclusive).is_empty());
+        let pace = RollingUpdateDeployment {
+            max_unavailable: Some(IntOrString::Int(away)),
+            max_surge: Some(IntOrString::Int(1)),
+        };
+        let spec = DeploymentSpec {
+            replicas: workload.replicas.try_into().ok(),
+            revision_history_limit: Some(2),
+            selector: manifest::selector(self.wanted.selector(part)),
+            strategy: Some(DeploymentStrategy { type_: Some("RollingUpdate".into()), rolling_update: Some(pace) }),
+            ..Default::default()
+        };
+        let metadata = self.wanted.metadata(&self.wanted.object_name(part), part);
+        let mut deployment = json!(Deployment { metadata, spec: Some(spec), status: None });
+        pod::decorate(&mut deployment, workload);
+        deployment["spec"]["template"] = pod::sealed(template);
         deployment
     }
 }
 
 /// Patient, so that only a program that hangs is restarted, and not one on a busy node.
-fn liveness(scheme: &str, port: u16, path: &str) -> Value {
-    json!({
-        "httpGet": {"scheme": scheme, "port": port, "path": path},
-        "initialDelaySeconds": 60,
-        "periodSeconds": 15,
-        "timeoutSeconds": 10,
-        "failureThreshold": 8,
-    })
+fn liveness(scheme: &str, port: u16, path: &str) -> Probe {
+    Probe {
+        http_get: Some(manifest::http_get(scheme, port, path)),
+        initial_delay_seconds: Some(60),
+        period_seconds: Some(15),
+        timeout_seconds: Some(10),
+        failure_threshold: Some(8),
+        ..Default::default()
+    }
 }
 
 fn everywhere(port: u16) -> SocketAddr {

@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use flotilla_api::keys::{label, namespace};
 use flotilla_api::resources::{BINDING, CLUSTER, POLICY, published};
-use flotilla_install::components::USER;
 use flotilla_object::ObjectExt;
 use flotilla_runtime::Client;
+use flotilla_runtime::manifest::USER;
 use serde_json::{Value, json};
 
 use super::members::DATA;

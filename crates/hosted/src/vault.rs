@@ -8,7 +8,9 @@ use flotilla_install::pki::{self, Bundle, Expiry, kubeconfig, sets};
 use flotilla_object::{ObjectExt, yaml};
 use flotilla_runtime::Client;
 use flotilla_runtime::builtin::SECRET;
-use serde_json::Value;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use super::names::{API_PORT, KUBECONFIG_KEY};
@@ -40,9 +42,12 @@ impl Vault {
     }
 
     pub fn object(&self, installation: &Installation) -> Value {
-        let mut secret = installation.lasting(&SECRET, &names::vault(&installation.name));
-        secret["data"] = self.0.iter().map(|(file, text)| (file, STANDARD.encode(text))).collect();
-        secret
+        let data = self.0.iter().map(|(file, text)| (file.clone(), ByteString(text.clone().into()))).collect();
+        json!(Secret {
+            metadata: installation.lasting(&names::vault(&installation.name)),
+            data: Some(data),
+            ..Default::default()
+        })
     }
 
     /// Takes in the credentials for an external etcd, if the request brings any.

@@ -17,9 +17,6 @@ pub use self::flotilla::{Serve, simulated_nodes};
 pub use self::kubernetes::{ApiServer, ControllerManager, Role};
 use crate::pki;
 
-/// The user and group that our containers run as.
-pub const USER: u32 = 65532;
-
 /// An executable that an installation uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

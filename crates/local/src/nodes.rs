@@ -15,7 +15,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use anyhow::{Context, Result};
 use flotilla_object::{ObjectExt, Time};
 use flotilla_runtime::builtin::{NODE, POD};
-use flotilla_runtime::{Client, Deletion, Key, Manner, Priority, Queue, Selection, Store, clock, watch};
+use flotilla_runtime::{Client, Deletion, Key, Manner, Priority, Queue, Selection, Store, clock, manifest, watch};
+use k8s_openapi::api::core::v1::{Binding, Node, NodeCondition, NodeStatus, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -92,16 +95,25 @@ async fn register(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn node(name: &str, now: Time) -> Value {
-    let capacity = json!({"cpu": "16", "memory": "64Gi", "pods": "110", "ephemeral-storage": "100Gi"});
-    let ready = json!({
-        "type": "Ready", "status": "True", "reason": "KubeletReady", "lastTransitionTime": now,
-        "message": "This node is simulated: its pods are reported ready, and nothing runs",
-    });
-    json!({
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
-        "status": {"capacity": capacity, "allocatable": capacity, "conditions": [ready]},
-    })
+fn node(name: &str, now: Time) -> Node {
+    let capacity =
+        manifest::quantities(&[("cpu", "16"), ("memory", "64Gi"), ("pods", "110"), ("ephemeral-storage", "100Gi")]);
+    let ready = NodeCondition {
+        type_: "Ready".into(),
+        status: "True".into(),
+        reason: Some("KubeletReady".into()),
+        message: Some("This node is simulated: its pods are reported ready, and nothing runs".into()),
+        last_transition_time: Timestamp::from_second(now.unix()).ok().map(meta::Time),
+        last_heartbeat_time: None,
+    };
+    let labels = manifest::string_map(&[("kubernetes.io/hostname", name), ("kubernetes.io/os", "linux")]);
+    let status = NodeStatus {
+        capacity: Some(capacity.clone()),
+        allocatable: Some(capacity),
+        conditions: Some(vec![ready]),
+        ..Default::default()
+    };
+    Node { metadata: ObjectMeta { labels: Some(labels), ..manifest::named(name) }, spec: None, status: Some(status) }
 }
 
 impl Simulator {
@@ -116,11 +128,15 @@ impl Simulator {
             }
             Some(Step::Bind(nodes)) => {
                 let node = nodes.get(self.bound.fetch_add(1, Relaxed) % nodes.len().max(1));
-                let binding = json!({
-                    "metadata": {"name": key.name, "uid": pod.uid()},
-                    "target": {"kind": "Node", "name": node},
-                });
-                api.create_at::<Value>(&key.name, "binding", &binding).await?;
+                let binding = Binding {
+                    metadata: ObjectMeta { uid: Some(pod.uid().into()), ..manifest::named(&key.name) },
+                    target: ObjectReference {
+                        kind: Some("Node".into()),
+                        name: node.map(ToString::to_string),
+                        ..Default::default()
+                    },
+                };
+                api.create_at::<Value>(&key.name, "binding", &json!(binding)).await?;
                 return Ok(());
             }
             Some(Step::Unschedulable) => pod::unschedulable(clock::now()),

@@ -1,9 +1,15 @@
 //! A cluster's Kubernetes objects, shaped as m3db-operator shapes them so that taking over changes none.
 
 mod drift;
+mod pod;
 pub mod set;
 
 use flotilla_object::{ObjectExt, StringMap, yaml};
+use flotilla_runtime::manifest;
+use k8s_openapi::api::core::v1::{ConfigMap, Service, ServicePort, ServiceSpec};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use crate::names::{self, APP, CLIENT_PORT, CLUSTER, COMPONENT, COORDINATOR_PORT, NODE};
@@ -41,37 +47,52 @@ fn merged<const N: usize>(maps: [&StringMap; N]) -> StringMap {
     maps.into_iter().flat_map(StringMap::clone).collect()
 }
 
-pub fn metadata(cluster: &Cluster, name: &str) -> Value {
-    json!({"name": name, "namespace": cluster.metadata.namespace, "ownerReferences": [cluster.as_owner()]})
+pub fn metadata(cluster: &Cluster, name: &str) -> ObjectMeta {
+    let owners = vec![manifest::owner(cluster.as_owner())];
+    ObjectMeta { owner_references: Some(owners), ..manifest::named_in(&cluster.metadata.namespace, name) }
 }
 
-/// `number` is the field that holds a port's number.
-fn ports(cluster: &Cluster, first: &[(&'static str, u16)], number: &str) -> Vec<Value> {
+/// `first`, and then the coordinator's.
+fn ports(cluster: &Cluster, first: &[(&'static str, u16)]) -> Vec<(String, i32)> {
     let carbon = cluster.spec.enable_carbon_ingester.then_some(&CARBON_PORT);
-    let all = first.iter().chain(&COORDINATOR_PORTS).chain(carbon);
-    all.map(|(name, port)| json!({"name": name, number: port, "protocol": "TCP"})).collect()
+    first.iter().chain(&COORDINATOR_PORTS).chain(carbon).map(|&(name, port)| (name.into(), port.into())).collect()
 }
 
 /// The nodes' Service, then the coordinators'.
 pub fn services(cluster: &Cluster) -> [Value; 2] {
     let nodes = marks(cluster, &[(COMPONENT, NODE)]);
-    let service = |name: String, component, spec| {
-        let mut metadata = metadata(cluster, &name);
-        metadata["labels"] = json!(merged([&cluster.spec.labels, &marks(cluster, &[(COMPONENT, component)])]));
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+    let labelled = |name: String, component| {
+        let labels = merged([&cluster.spec.labels, &marks(cluster, &[(COMPONENT, component)])]);
+        ObjectMeta { labels: Some(labels), ..metadata(cluster, &name) }
     };
-    // A node's peers must find it while it bootstraps, and so must the operator.
-    let spec = json!({
-        "type": "ClusterIP", "clusterIP": "None", "publishNotReadyAddresses": true,
-        "selector": nodes, "ports": ports(cluster, &NODE_PORTS, "port"),
-    });
-    let mut headless = service(names::node_service(cluster.name()), NODE, spec);
-    headless["metadata"]["annotations"] = json!(merged([&marks(cluster, &[]), &cluster.spec.annotations]));
-
+    let port =
+        |(name, port)| ServicePort { name: Some(name), port, protocol: Some("TCP".into()), ..Default::default() };
+    let spec = |selector: &StringMap, first| ServiceSpec {
+        type_: Some("ClusterIP".into()),
+        selector: Some(selector.clone()),
+        ports: Some(ports(cluster, first).into_iter().map(port).collect()),
+        ..Default::default()
+    };
+    let headless = Service {
+        metadata: ObjectMeta {
+            annotations: Some(merged([&marks(cluster, &[]), &cluster.spec.annotations])),
+            ..labelled(names::node_service(cluster.name()), NODE)
+        },
+        spec: Some(ServiceSpec {
+            cluster_ip: Some("None".into()),
+            // A node's peers must find it while it bootstraps, and so must the operator.
+            publish_not_ready_addresses: Some(true),
+            ..spec(&nodes, &NODE_PORTS[..])
+        }),
+        status: None,
+    };
     let external = cluster.spec.external_coordinator.as_ref().map(|it| &it.selector).filter(|it| !it.is_empty());
-    let spec =
-        json!({"type": "ClusterIP", "selector": external.unwrap_or(&nodes), "ports": ports(cluster, &[], "port")});
-    [headless, service(names::coordinator_service(cluster.name()), "coordinator", spec)]
+    let coordinators = Service {
+        metadata: labelled(names::coordinator_service(cluster.name()), "coordinator"),
+        spec: Some(spec(external.unwrap_or(&nodes), &[])),
+        status: None,
+    };
+    [json!(headless), json!(coordinators)]
 }
 
 /// `live` with what the spec decides. Its type, its other ports and its other labels are the user's.
@@ -118,7 +139,7 @@ pub fn config_map(cluster: &Cluster) -> Option<Value> {
     });
     let text = yaml::to_string(&config).unwrap_or_else(|_| config.to_string());
     let metadata = metadata(cluster, &names::config_map(cluster.name()));
-    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {CONFIG_KEY: text}});
+    let object = json!(ConfigMap { metadata, data: Some([(CONFIG_KEY.into(), text)].into()), ..Default::default() });
     spec.config_map_name.is_none().then_some(object)
 }
 
@@ -135,10 +156,17 @@ pub fn revise_config_map(live: &Value, wanted: &Value) -> Value {
 
 /// Lets an eviction take so many of the nodes' pods at once.
 pub fn budget(cluster: &Cluster, api_version: &str, spare: i64) -> Value {
-    let mut metadata = metadata(cluster, &names::node_service(cluster.name()));
-    metadata["labels"] = json!(marks(cluster, &[]));
-    let spec = json!({"maxUnavailable": spare, "selector": {"matchLabels": marks(cluster, &[(COMPONENT, NODE)])}});
-    json!({"apiVersion": api_version, "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})
+    let metadata =
+        ObjectMeta { labels: Some(marks(cluster, &[])), ..metadata(cluster, &names::node_service(cluster.name())) };
+    let spec = PodDisruptionBudgetSpec {
+        max_unavailable: Some(IntOrString::Int(spare.try_into().unwrap_or(0))),
+        selector: Some(manifest::selector(marks(cluster, &[(COMPONENT, NODE)]))),
+        ..Default::default()
+    };
+    let mut budget = json!(PodDisruptionBudget { metadata, spec: Some(spec), status: None });
+    // The beta version, which is all that Kubernetes 1.20 has, has the same fields.
+    budget["apiVersion"] = api_version.into();
+    budget
 }
 
 /// The UID of an object's controller. Its kind does not count, since m3db-operator writes that in lower case.

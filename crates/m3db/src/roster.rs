@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_object::{ObjectExt, is_default};
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -70,9 +72,9 @@ impl Roster {
     /// Its ConfigMap. One that describes volumes has no owner, since they outlive the cluster.
     pub fn object(&self, cluster: &Cluster, live: Option<&Value>, has_volumes: bool) -> Value {
         let mut object = live.cloned().unwrap_or_else(|| {
-            let mut metadata = metadata(cluster, &names::roster(cluster.name()));
-            metadata["labels"] = json!(marks(cluster, &[]));
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+            let metadata =
+                ObjectMeta { labels: Some(marks(cluster, &[])), ..metadata(cluster, &names::roster(cluster.name())) };
+            json!(ConfigMap { metadata, ..Default::default() })
         });
         if has_volumes {
             object.remove_at(&["metadata", "ownerReferences"]);

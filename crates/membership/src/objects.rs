@@ -6,7 +6,11 @@ use flotilla_api::keys::label;
 use flotilla_api::names::{IMPERSONATOR, Identity};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, SECRET, SERVICE_ACCOUNT};
-use flotilla_runtime::{Api, Client};
+use flotilla_runtime::{Api, Client, manifest};
+use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 pub const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
@@ -19,7 +23,8 @@ pub struct Object {
 }
 
 impl Object {
-    pub fn new(resource: &'static ApiResource, namespace: &str, name: &str, mut body: Value) -> Self {
+    pub fn new(resource: &'static ApiResource, namespace: &str, name: &str, body: impl Serialize) -> Self {
+        let mut body = json!(body);
         body.set_at(&["metadata", "name"], name);
         if resource.namespaced {
             body.set_at(&["metadata", "namespace"], namespace);
@@ -46,7 +51,7 @@ impl Object {
 }
 
 pub fn namespace(name: &str) -> Object {
-    Object::new(&NAMESPACE, "", name, json!({}))
+    Object::new(&NAMESPACE, "", name, Namespace::default())
 }
 
 pub fn check_unreserved(cluster: &str) -> Result<()> {
@@ -63,9 +68,11 @@ pub fn on_member(names: &Accounts, namespace: &str) -> Vec<Object> {
 pub fn accounts(names: &Accounts, namespace: &str) -> [(String, Vec<Object>); 2] {
     let [impersonator, (account, mut objects)] = [names.impersonator.clone(), names.controller.clone()].map(|name| {
         // From Kubernetes 1.24 on, an account gets a token only if such a Secret asks for one.
-        let token = json!({"metadata": {"annotations": {TOKEN_OWNER: name}}, "type": TOKEN_TYPE});
+        let metadata =
+            ObjectMeta { annotations: Some(manifest::string_map(&[(TOKEN_OWNER, &name)])), ..Default::default() };
+        let token = Secret { metadata, type_: Some(TOKEN_TYPE.into()), ..Default::default() };
         let objects = vec![
-            Object::new(&SERVICE_ACCOUNT, namespace, &name, json!({})),
+            Object::new(&SERVICE_ACCOUNT, namespace, &name, ServiceAccount::default()),
             Object::new(&SECRET, namespace, &name, token),
         ];
         (name, objects)
@@ -76,19 +83,22 @@ pub fn accounts(names: &Accounts, namespace: &str) -> [(String, Vec<Object>); 2]
 
 /// A ClusterRole and its binding, which let an account do anything.
 pub fn all_rights(role: &str, namespace: &str, account: &str) -> [Object; 2] {
-    let rules = json!({"rules": [
-        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
-        {"nonResourceURLs": ["*"], "verbs": ["get"]},
-    ]});
-    let grant = json!({
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
-    });
+    let all = || manifest::strings(&["*"]);
+    let rules = vec![
+        PolicyRule { api_groups: Some(all()), resources: Some(all()), verbs: all(), ..Default::default() },
+        PolicyRule { non_resource_urls: Some(all()), verbs: vec!["get".into()], ..Default::default() },
+    ];
+    let rules = ClusterRole { rules: Some(rules), ..Default::default() };
+    let grant = ClusterRoleBinding {
+        role_ref: manifest::role_ref("ClusterRole", role),
+        subjects: Some(vec![manifest::account(namespace, account)]),
+        ..Default::default()
+    };
     [Object::new(&CLUSTER_ROLE, "", role, rules), Object::new(&CLUSTER_ROLE_BINDING, "", role, grant)]
 }
 
 /// The control plane's copies of the two tokens, the controllers' and the impersonator's, as yet without data.
 pub fn on_plane(cluster: &str, namespace: &str) -> [Object; 2] {
     [cluster.to_owned(), format!("{cluster}-impersonator")]
-        .map(|name| Object::new(&SECRET, namespace, &name, json!({})))
+        .map(|name| Object::new(&SECRET, namespace, &name, Secret::default()))
 }

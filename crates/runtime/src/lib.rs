@@ -19,6 +19,7 @@ pub mod kubeconfig;
 mod lease;
 pub mod lines;
 mod listener;
+pub mod manifest;
 mod metrics;
 pub mod operator;
 mod packed;

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use axum::http::Uri;
 use flotilla_object::syntax;
-use serde_json::{Value, json};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Advertised {
@@ -33,25 +34,27 @@ impl Advertised {
         Ok(Self::Service { namespace: namespace.into(), name: name.into(), port })
     }
 
-    pub(crate) fn client_config(&self, path: &str, ca_bundle: &str) -> Value {
-        match self {
-            Self::Url(url) => json!({"caBundle": ca_bundle, "url": format!("{url}{path}")}),
-            Self::Service { namespace, name, port } => json!({
-                "caBundle": ca_bundle,
-                "service": {"namespace": namespace, "name": name, "port": port, "path": path},
-            }),
-        }
+    pub(crate) fn client_config(&self, path: &str, ca_bundle: &str) -> WebhookClientConfig {
+        let (url, service) = match self.clone() {
+            Self::Url(url) => (Some(url + path), None),
+            Self::Service { namespace, name, port } => {
+                (None, Some(ServiceReference { namespace, name, port: Some(port.into()), path: Some(path.into()) }))
+            }
+        };
+        WebhookClientConfig { ca_bundle: Some(ByteString(ca_bundle.into())), url, service }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
     fn a_url_is_https_and_bare() {
         assert_eq!(
-            Advertised::url("https://[::1]:8443/").unwrap().client_config("/a", "")["url"],
+            Advertised::url("https://[::1]:8443/").unwrap().client_config("/a", "").url.unwrap(),
             "https://[::1]:8443/a"
         );
         for bad in ["", "http://a", "a:443", "https://", "https://u@a", "https://a/b", "https://a?b", "https://a:70000"]
@@ -62,7 +65,7 @@ mod tests {
 
     #[test]
     fn a_service_has_port_443_unless_it_says() {
-        let service = |text| Advertised::service(text).unwrap().client_config("/a", "")["service"].take();
+        let service = |text| json!(Advertised::service(text).unwrap().client_config("/a", "").service);
         assert_eq!(service("ns/hooks"), json!({"namespace": "ns", "name": "hooks", "port": 443, "path": "/a"}));
         assert_eq!(service("ns/hooks:8443")["port"], 8443);
         for bad in ["hooks", "ns/", "ns/a/b", "ns/hooks:0", "ns/hooks:https"] {

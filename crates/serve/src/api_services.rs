@@ -15,8 +15,12 @@ use flotilla_object::{ObjectExt, split_api_version, syntax};
 use flotilla_plan::claim::inert::api_service::is_for_members;
 use flotilla_runtime::builtin::{API_SERVICE, SERVICE};
 use flotilla_runtime::registration::{Entry, Standing};
-use flotilla_runtime::{Client, FIELD_MANAGER, Selection, clock, discovery};
+use flotilla_runtime::{Client, FIELD_MANAGER, Selection, clock, discovery, manifest};
 use http::Uri;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, APIServiceSpec, ServiceReference};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::warn;
@@ -35,7 +39,7 @@ pub(crate) struct ApiServices {
     apis: Arc<Apis>,
     certificate: Arc<Current>,
     /// As an APIService names it.
-    service: Value,
+    service: ServiceReference,
     /// The host that the Service stands for, if it is ours to make.
     external_name: Option<String>,
     /// What the last pass was based on.
@@ -50,14 +54,17 @@ pub(crate) struct ApiServices {
 
 impl ApiServices {
     pub fn new(client: Client, advertised: &Advertised, certificate: Arc<Current>, apis: Arc<Apis>) -> Self {
+        let reference = |namespace: &str, name: &str, port: u16| ServiceReference {
+            namespace: Some(namespace.into()),
+            name: Some(name.into()),
+            port: Some(port.into()),
+        };
         let (service, external_name) = match advertised {
-            Advertised::Service { namespace, name, port } => {
-                (json!({"namespace": namespace, "name": name, "port": port}), None)
-            }
+            Advertised::Service { namespace, name, port } => (reference(namespace, name, *port), None),
             // An APIService takes no URL. A Service's endpoints may not be on loopback, but an external name may.
             Advertised::Url(url) => {
                 let url: Uri = url.parse().unwrap_or_default();
-                let service = json!({"namespace": namespace::SYSTEM, "name": APIS_SERVICE, "port": url.port_u16().unwrap_or(443)});
+                let service = reference(namespace::SYSTEM, APIS_SERVICE, url.port_u16().unwrap_or(443));
                 (service, url.host().map(str::to_lowercase))
             }
         };
@@ -74,8 +81,13 @@ impl ApiServices {
         match (&obstacle, &self.external_name) {
             (Some(why), _) => self.tell(format!("the proxy, search and metrics are off, because {why}")),
             (None, Some(host)) => {
-                let metadata = json!({"namespace": namespace::SYSTEM, "name": APIS_SERVICE});
-                let service = json!({"metadata": metadata, "spec": {"type": "ExternalName", "externalName": host}});
+                let metadata = manifest::named_in(namespace::SYSTEM, APIS_SERVICE);
+                let spec = ServiceSpec {
+                    type_: Some("ExternalName".into()),
+                    external_name: Some(host.clone()),
+                    ..Default::default()
+                };
+                let service = json!(Service { metadata, spec: Some(spec), status: None });
                 entries.push(Entry::new(&SERVICE, service, VERSION));
             }
             (None, None) => {}
@@ -142,7 +154,9 @@ impl ApiServices {
 
     /// Why no APIService could work, if none could, and what is then wished for each API.
     async fn wishes(&self) -> Result<(Option<String>, Vec<Wish>)> {
-        let host = format!("{}.{}.svc", self.service.str_at(&["name"]), self.service.str_at(&["namespace"]));
+        let [name, namespace] =
+            [&self.service.name, &self.service.namespace].map(|it| it.as_deref().unwrap_or_default());
+        let host = format!("{name}.{namespace}.svc");
         let obstacle = if !self.apis.front_proxy.trust().await?.has_front_proxy() {
             Some("the API server has no front proxy; give it the --requestheader-* and --proxy-client-* flags".into())
         } else if !self.certificate.covers(&host) {
@@ -177,12 +191,18 @@ impl ApiServices {
         let (group, version) = split_api_version(api);
         // A CRD's versions have 100, so ours are preferred to their twins. Groups keep the rank that they had.
         let (rank, preference) = if group.ends_with(".karmada.io") { (1000, 200) } else { (100, 100) };
-        let spec = json!({
-            "group": group, "version": version, "groupPriorityMinimum": rank, "versionPriority": preference,
-            "service": self.service, "caBundle": ca_bundle,
-        });
-        let metadata = json!({"name": name(api), "labels": {AUTOMANAGED: "false"}});
-        Entry::new(&API_SERVICE, json!({"metadata": metadata, "spec": spec}), VERSION)
+        let spec = APIServiceSpec {
+            group: Some(group.into()),
+            version: Some(version.into()),
+            group_priority_minimum: rank,
+            version_priority: preference,
+            service: Some(self.service.clone()),
+            ca_bundle: Some(ByteString(ca_bundle.into())),
+            insecure_skip_tls_verify: None,
+        };
+        let metadata =
+            ObjectMeta { labels: Some(manifest::string_map(&[(AUTOMANAGED, "false")])), ..manifest::named(&name(api)) };
+        Entry::new(&API_SERVICE, json!(APIService { metadata, spec: Some(spec), status: None }), VERSION)
     }
 
     /// What leads a template here, and leaves its priorities as its author set them.

@@ -94,7 +94,7 @@ pub(crate) async fn ca_bundle(file: &Path) -> Result<String> {
         pem.extend(certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n"));
         pem += "-----END CERTIFICATE-----\n";
     }
-    Ok(BASE64_STANDARD.encode(pem))
+    Ok(pem)
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
@@ -169,7 +169,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let (cert, key) = issue(2030);
         fs::write(&file, format!("\u{feff}{cert}# its key\n{key}").replace('\n', "\r\n")).unwrap();
-        assert_eq!(ca_bundle(file.path()).await.unwrap(), BASE64_STANDARD.encode(cert));
+        assert_eq!(ca_bundle(file.path()).await.unwrap(), cert);
         fs::write(&file, key).unwrap();
         assert!(ca_bundle(file.path()).await.is_err());
     }

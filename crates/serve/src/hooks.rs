@@ -8,11 +8,16 @@ use flotilla_object::ApiResource;
 use flotilla_plan::admit::{KINDS, Kind};
 use flotilla_runtime::FIELD_MANAGER;
 use flotilla_runtime::builtin::{API_SERVICE, CUSTOM_RESOURCE_DEFINITION};
+use flotilla_runtime::manifest::{self, strings};
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhook,
+    ValidatingWebhookConfiguration,
+};
 use serde_json::{Value, json};
 
 use crate::Advertised;
 
-const TIMEOUT_SECONDS: u32 = 10;
+const TIMEOUT_SECONDS: i32 = 10;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Hook {
@@ -26,7 +31,7 @@ pub(crate) enum Hook {
 /// What the webhook configurations depend on, besides the table.
 pub(crate) struct Target<'a> {
     pub advertised: &'a Advertised,
-    /// PEM, in base64.
+    /// PEM.
     pub ca_bundle: &'a str,
     /// The user that the controllers write as.
     pub own_user: &'a str,
@@ -39,10 +44,34 @@ pub(crate) fn all() -> impl Iterator<Item = Hook> {
 
 /// The mutating configuration and the validating one, under Karmada's names.
 pub(crate) fn configurations(target: &Target) -> [Value; 2] {
-    [("mutating-config", true), ("validating-config", false)].map(|(name, mutating)| {
-        let hooks = all().filter(|hook| hook.mutates() == mutating);
-        json!({"metadata": {"name": name}, "webhooks": Vec::from_iter(hooks.map(|hook| hook.entry(target)))})
-    })
+    let entries = |mutating| all().filter(move |hook| hook.mutates() == mutating).map(|hook| hook.entry(target));
+    let mutating = MutatingWebhookConfiguration {
+        metadata: manifest::named("mutating-config"),
+        webhooks: Some(entries(true).map(as_mutating).collect()),
+    };
+    let validating = ValidatingWebhookConfiguration {
+        metadata: manifest::named("validating-config"),
+        webhooks: Some(entries(false).collect()),
+    };
+    [json!(mutating), json!(validating)]
+}
+
+/// A mutating webhook has every field of a validating one.
+fn as_mutating(hook: ValidatingWebhook) -> MutatingWebhook {
+    MutatingWebhook {
+        admission_review_versions: hook.admission_review_versions,
+        client_config: hook.client_config,
+        failure_policy: hook.failure_policy,
+        match_conditions: hook.match_conditions,
+        match_policy: hook.match_policy,
+        name: hook.name,
+        namespace_selector: hook.namespace_selector,
+        object_selector: hook.object_selector,
+        reinvocation_policy: None,
+        rules: hook.rules,
+        side_effects: hook.side_effects,
+        timeout_seconds: hook.timeout_seconds,
+    }
 }
 
 impl Hook {
@@ -64,60 +93,72 @@ impl Hook {
         }
     }
 
-    fn entry(self, target: &Target) -> Value {
-        let mut entry = json!({
-            "name": format!("{}.karmada.io", self.subject()),
-            "clientConfig": target.advertised.client_config(&self.path(), target.ca_bundle),
-            "admissionReviewVersions": ["v1"],
-            "failurePolicy": "Fail",
-            "sideEffects": "None",
-            "timeoutSeconds": TIMEOUT_SECONDS,
-        });
+    fn entry(self, target: &Target) -> ValidatingWebhook {
+        let mut entry = ValidatingWebhook {
+            name: format!("{}.karmada.io", self.subject()),
+            client_config: target.advertised.client_config(&self.path(), target.ca_bundle),
+            admission_review_versions: strings(&["v1"]),
+            failure_policy: Some("Fail".into()),
+            side_effects: "None".into(),
+            timeout_seconds: Some(TIMEOUT_SECONDS),
+            ..Default::default()
+        };
+        let labelled = |key, value| Some(manifest::selector(manifest::string_map(&[(key, value)])));
         match self {
             Self::Mutate(Kind { resource, .. }) | Self::Validate(Kind { resource, .. }) => {
-                entry["rules"] = rules(resource, &["CREATE", "UPDATE"]);
+                entry.rules = Some(vec![rule_on(resource, &["CREATE", "UPDATE"])]);
                 if [&BINDING, &CLUSTER_BINDING, &WORK].contains(resource) {
-                    entry["matchConditions"] = not_from(target.own_user);
+                    entry.match_conditions = Some(vec![not_from(target.own_user)]);
                 }
             }
             Self::ProtectFromDeletion => {
-                entry["rules"] =
-                    json!([{"operations": ["DELETE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}]);
+                entry.rules = Some(vec![rule(&["DELETE"], "*", &["*"], "*")]);
                 // Other deletions neither wait for this server nor fail with it.
-                entry["objectSelector"] =
-                    json!({"matchLabels": {label::DELETION_PROTECTED: label::DELETION_PROTECTED_ALWAYS}});
+                entry.object_selector = labelled(label::DELETION_PROTECTED, label::DELETION_PROTECTED_ALWAYS);
             }
             // These two kinds must stay writable while no replica runs.
             Self::DivertApiService => {
-                entry["rules"] = rules(&API_SERVICE, &["UPDATE"]);
-                entry["objectSelector"] = json!({"matchLabels": {label::REGISTERED: "true"}});
-                (entry["matchConditions"], entry["failurePolicy"]) = (not_from(target.own_user), "Ignore".into());
+                entry.rules = Some(vec![rule_on(&API_SERVICE, &["UPDATE"])]);
+                entry.object_selector = labelled(label::REGISTERED, "true");
+                entry.match_conditions = Some(vec![not_from(target.own_user)]);
+                entry.failure_policy = Some("Ignore".into());
             }
             Self::CheckConversion => {
-                entry["rules"] = rules(&CUSTOM_RESOURCE_DEFINITION, &["CREATE", "UPDATE"]);
-                let expression = "has(object.spec.conversion) && has(object.spec.conversion.webhook)";
-                entry["matchConditions"] = json!([{"name": "has-a-webhook", "expression": expression}]);
-                entry["failurePolicy"] = "Ignore".into();
+                entry.rules = Some(vec![rule_on(&CUSTOM_RESOURCE_DEFINITION, &["CREATE", "UPDATE"])]);
+                let expression = "has(object.spec.conversion) && has(object.spec.conversion.webhook)".into();
+                entry.match_conditions = Some(vec![MatchCondition { name: "has-a-webhook".into(), expression }]);
+                entry.failure_policy = Some("Ignore".into());
             }
         }
         entry
     }
 }
 
-fn rules(resource: &ApiResource, operations: &[&str]) -> Value {
-    let versions = BTreeSet::from([resource.version.clone(), published(resource).version]);
-    json!([{"operations": operations, "apiGroups": [resource.group], "apiVersions": versions, "resources": [resource.plural]}])
+fn rule_on(resource: &ApiResource, operations: &[&str]) -> RuleWithOperations {
+    let published = published(resource);
+    let versions = BTreeSet::from([&*resource.version, &*published.version]);
+    rule(operations, &resource.group, &Vec::from_iter(versions), &resource.plural)
 }
 
-/// Match conditions. The field manager alone could be claimed by anyone, and the user alone may be shared with a person.
-fn not_from(user: &str) -> Value {
+fn rule(operations: &[&str], group: &str, versions: &[&str], plural: &str) -> RuleWithOperations {
+    RuleWithOperations {
+        operations: Some(strings(operations)),
+        api_groups: Some(strings(&[group])),
+        api_versions: Some(strings(versions)),
+        resources: Some(strings(&[plural])),
+        scope: None,
+    }
+}
+
+/// The field manager alone could be claimed by anyone, and the user alone may be shared with a person.
+fn not_from(user: &str) -> MatchCondition {
     // A JSON string is also a CEL string.
     let (user, manager) = (Value::from(user), Value::from(FIELD_MANAGER));
     let expression = format!(
         "!(request.userInfo.username == {user} && has(request.options) \
          && has(request.options.fieldManager) && request.options.fieldManager == {manager})"
     );
-    json!([{"name": "not-from-the-controllers", "expression": expression}])
+    MatchCondition { name: "not-from-the-controllers".into(), expression }
 }
 
 #[cfg(test)]

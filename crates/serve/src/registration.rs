@@ -15,9 +15,12 @@ use flotilla_runtime::{
         API_SERVICE, CUSTOM_RESOURCE_DEFINITION, MUTATING_WEBHOOK_CONFIGURATION, NAMESPACE, SERVICE,
         VALIDATING_WEBHOOK_CONFIGURATION,
     },
+    manifest,
     registration::{Entry, Standing, is_established},
 };
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use tokio::{
     sync::{Notify, OnceCell, watch},
@@ -145,8 +148,11 @@ impl Registrar {
         let own_user = self.own_user.get_or_try_init(|| self.ask_who_we_are()).await?;
         let target = hooks::Target { advertised: &self.advertised, ca_bundle: &self.ca_bundle, own_user };
         let [mutating, validating] = hooks::configurations(&target);
-        let namespaces = [namespace::SYSTEM, namespace::CLUSTER]
-            .map(|name| (&NAMESPACE, json!({"metadata": {"name": name, "labels": {label::SYSTEM: "true"}}})));
+        let namespaces = [namespace::SYSTEM, namespace::CLUSTER].map(|name| {
+            let metadata =
+                ObjectMeta { labels: Some(manifest::string_map(&[(label::SYSTEM, "true")])), ..manifest::named(name) };
+            (&NAMESPACE, json!(Namespace { metadata, ..Default::default() }))
+        });
         // The webhooks go before the CRDs, so that no object can be stored without admission.
         let webhooks = [(&MUTATING_WEBHOOK_CONFIGURATION, mutating), (&VALIDATING_WEBHOOK_CONFIGURATION, validating)];
         let crds = crds::all().into_iter().map(|crd| (&CUSTOM_RESOURCE_DEFINITION, crd));

@@ -48,7 +48,7 @@ fn rules(crd: &str) -> Rules {
     want(true, &KARMADA.group, "karmadas", &["get", "list", "watch", "patch"]);
     want(true, &KARMADA.group, "karmadas/status", &["update"]);
     want(true, "", "events", &["create"]);
-    let scoped = |scope: bool| -> Vec<Value> {
+    let scoped = |scope: bool| -> Vec<_> {
         let here = wanted.iter().filter(|((namespaced, ..), _)| *namespaced == scope);
         here.map(|((_, group, resource), verbs)| rule(group, resource, &Vec::from_iter(verbs.iter().copied())))
             .collect()

@@ -6,8 +6,10 @@ use base64::engine::general_purpose::STANDARD;
 use flotilla_api::operator::{Karmada, SHARED_WITH, SecretReference};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::SECRET;
-use flotilla_runtime::{Client, Deletion, Selection};
-use serde_json::{Value, json};
+use flotilla_runtime::{Client, Deletion, Selection, manifest};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
 
 use crate::{Etcd, EtcdTls, Installation, OwnAuthority};
 
@@ -84,7 +86,9 @@ pub(super) async fn copy(host: &Client, home: &Client, installation: &Installati
         }
         _ => {}
     }
-    let copy = json!({"metadata": {"name": name, "labels": {COPY_OF: installation.name}}, "data": original["data"]});
+    let metadata =
+        ObjectMeta { labels: Some(manifest::string_map(&[(COPY_OF, &installation.name)])), ..manifest::named(name) };
+    let copy = core::Secret { metadata, data: serde_json::from_value(original["data"].clone())?, ..Default::default() };
     api.apply::<Value>(&copy).await.with_context(|| format!("cannot write the Secret {name}"))?;
     Ok(())
 }

@@ -5,8 +5,10 @@ use flotilla_api::keys::namespace;
 use flotilla_api::resources::WORK;
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::builtin::SECRET;
-use flotilla_runtime::{Client, Selection};
+use flotilla_runtime::{Client, Selection, manifest};
 use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -63,7 +65,9 @@ pub async fn rewrite(
         }
         None => progress.note("compact and defragment the external etcd to drop its unencrypted revisions"),
     }
-    let receipt = json!({"metadata": {"name": RECEIPT, "annotations": {ROUND: round}}});
+    let metadata =
+        ObjectMeta { annotations: Some(manifest::string_map(&[(ROUND, round)])), ..manifest::named(RECEIPT) };
+    let receipt = Secret { metadata, ..Default::default() };
     receipts.apply::<IgnoredAny>(&receipt).await.context("cannot record that what is stored is encrypted")?;
     step.done(if secrets + works == 0 { "on".into() } else { format!("on; Secrets: {secrets}, Works: {works}") });
     Ok(())

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::builtin::{API_SERVICE, SERVICE};
-use flotilla_runtime::{Client, Deletion, discovery, wait};
+use flotilla_runtime::{Client, Deletion, discovery, manifest, wait};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, APIServiceSpec, ServiceReference};
 use serde_json::{Value, json};
 
 use super::{Metrics, usage::API_VERSION};
@@ -25,15 +27,29 @@ pub async fn register(client: &Client, metrics: &Metrics) -> Result<()> {
     let authority = tokio::fs::read(&metrics.ca_file).await;
     let authority = authority.with_context(|| format!("cannot read {}", metrics.ca_file.display()))?;
     // A Service's endpoints may not be on loopback, but an external name may.
-    let service = json!({"type": "ExternalName", "externalName": metrics.listen.ip()});
+    let spec = ServiceSpec {
+        type_: Some("ExternalName".into()),
+        external_name: Some(metrics.listen.ip().to_string()),
+        ..Default::default()
+    };
+    let service = json!(Service { metadata: manifest::named(SERVICE_NAME), spec: Some(spec), status: None });
     // A new API server makes its system namespaces a moment after it is ready.
-    wait::until("the metrics' Service", PATIENCE, || ensure_spec(client, &SERVICE, SERVICE_NAME, &service)).await?;
-    let spec = json!({
-        "group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
-        "service": {"namespace": NAMESPACE, "name": SERVICE_NAME, "port": metrics.listen.port()},
-        "caBundle": BASE64_STANDARD.encode(authority),
-    });
-    ensure_spec(client, &API_SERVICE, NAME, &spec).await?;
+    wait::until("the metrics' Service", PATIENCE, || ensure_spec(client, &SERVICE, &service)).await?;
+    let spec = APIServiceSpec {
+        group: Some("metrics.k8s.io".into()),
+        version: Some("v1beta1".into()),
+        group_priority_minimum: 100,
+        version_priority: 100,
+        service: Some(ServiceReference {
+            namespace: Some(NAMESPACE.into()),
+            name: Some(SERVICE_NAME.into()),
+            port: Some(metrics.listen.port().into()),
+        }),
+        ca_bundle: Some(ByteString(authority)),
+        insecure_skip_tls_verify: None,
+    };
+    let api_service = json!(APIService { metadata: manifest::named(NAME), spec: Some(spec), status: None });
+    ensure_spec(client, &API_SERVICE, &api_service).await?;
     wait::until("the API server to take up the metrics", PATIENCE, || async {
         client.get_json::<Value>(&format!("/apis/{API_VERSION}")).await?;
         ensure!(discovery::fetch(client).await?.resolve(API_VERSION, "PodMetrics").is_some(), "discovery lacks them");
@@ -56,12 +72,12 @@ fn is_ours(api_service: &Value) -> bool {
     api_service.str_at(&["spec", "service", "name"]) == SERVICE_NAME
 }
 
-async fn ensure_spec(client: &Client, kind: &ApiResource, name: &str, spec: &Value) -> Result<()> {
+async fn ensure_spec(client: &Client, kind: &ApiResource, wanted: &Value) -> Result<()> {
     let api = client.api(kind, NAMESPACE);
-    let mut fields = spec.as_object().into_iter().flatten();
-    let held: Option<Value> = api.get(name).await?;
+    let mut fields = wanted["spec"].as_object().into_iter().flatten();
+    let held: Option<Value> = api.get(wanted.name()).await?;
     if !held.is_some_and(|held| fields.all(|(field, value)| held.at(&["spec", field]) == Some(value))) {
-        api.apply::<Value>(&json!({"metadata": {"name": name}, "spec": spec})).await?;
+        api.apply::<Value>(wanted).await?;
     }
     Ok(())
 }

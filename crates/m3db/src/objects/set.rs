@@ -1,37 +1,51 @@
 //! An isolation group's StatefulSet.
 
-use flotilla_object::{ObjectExt, StringMap};
+use flotilla_object::ObjectExt;
+use flotilla_runtime::manifest;
+use k8s_openapi::api::apps::v1::{
+    RollingUpdateStatefulSetStrategy, StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{CONFIG_KEY, HTTP_NODE_PORT, IDENTITY_DIRECTORY, NODE_PORTS, drift, marks, merged, metadata, ports, trim};
-use crate::names::{self, COMPONENT, DATA_VOLUME, GROUP, IDENTITY, NODE, SET};
+use super::pod::template;
+use super::{drift, marks, merged, metadata};
+use crate::names::{self, COMPONENT, DATA_VOLUME, GROUP, NODE, SET};
 use crate::resource::{Cluster, IsolationGroup, Spec};
 
 pub const STRATEGY: [&str; 3] = ["spec", "updateStrategy", "type"];
 pub const ON_DELETE: &str = "OnDelete";
 const CLAIMS: [&str; 2] = ["spec", "volumeClaimTemplates"];
-const CONFIG_DIRECTORY: &str = "/etc/m3db/";
 /// From `kubectl rollout restart`. Dropping it would restart the pods once more.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 pub fn new(cluster: &Cluster, group: &IsolationGroup, name: &str, replicas: i64) -> Value {
     let spec = &cluster.spec;
     let selector = marks(cluster, &[(COMPONENT, NODE), (GROUP, &group.name), (SET, name)]);
-    let claims: Vec<Value> = claim(spec, group).into_iter().collect();
-    let template = template(cluster, group, name, &selector, !claims.is_empty());
-    let mut metadata = metadata(cluster, name);
-    metadata["labels"] = json!(merged([&spec.labels, &selector]));
-    metadata["annotations"] = template["metadata"]["annotations"].clone();
-    let spec = trim(json!({
-        "serviceName": names::node_service(cluster.name()),
-        "replicas": replicas,
-        "selector": {"matchLabels": selector},
-        "podManagementPolicy": if spec.parallel_pod_management == Some(false) { "OrderedReady" } else { "Parallel" },
-        "updateStrategy": {"type": if spec.on_delete_update_strategy { ON_DELETE } else { "RollingUpdate" }},
-        "template": template,
-        "volumeClaimTemplates": claims,
-    }));
-    json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})
+    let claim = claim(spec, group);
+    let template = template(cluster, group, name, &selector, claim.is_some());
+    let metadata = ObjectMeta {
+        labels: Some(merged([&spec.labels, &selector])),
+        annotations: Some(template.annotations().map(|(key, value)| (key.into(), value.into())).collect()),
+        ..metadata(cluster, name)
+    };
+    let policy = if spec.parallel_pod_management == Some(false) { "OrderedReady" } else { "Parallel" };
+    let update = if spec.on_delete_update_strategy { ON_DELETE } else { "RollingUpdate" };
+    let spec = StatefulSetSpec {
+        service_name: Some(names::node_service(cluster.name())),
+        // The server refuses -1, as it would any number that does not fit.
+        replicas: Some(replicas.try_into().unwrap_or(-1)),
+        selector: manifest::selector(selector),
+        pod_management_policy: Some(policy.into()),
+        update_strategy: Some(StatefulSetUpdateStrategy { type_: Some(update.into()), rolling_update: None }),
+        ..Default::default()
+    };
+    let mut set = json!(StatefulSet { metadata, spec: Some(spec), status: None });
+    set["spec"]["template"] = template;
+    if let Some(claim) = claim {
+        set.set_at(&CLAIMS, vec![claim]);
+    }
+    set
 }
 
 /// `live` with the spec's pods, as far as its immutable selector and claim templates let them be.
@@ -56,10 +70,9 @@ pub fn revise(cluster: &Cluster, group: &IsolationGroup, live: &Value) -> Value 
 
 /// Without a partition, Kubernetes would bring a deleted pod back at the old revision during a rollout.
 pub fn strategy(on_delete: bool) -> Value {
-    match on_delete {
-        true => json!({"type": ON_DELETE}),
-        false => json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}),
-    }
+    let rolling = RollingUpdateStatefulSetStrategy { partition: Some(0), max_unavailable: None };
+    let (type_, rolling_update) = if on_delete { (ON_DELETE, None) } else { ("RollingUpdate", Some(rolling)) };
+    json!(StatefulSetUpdateStrategy { type_: Some(type_.into()), rolling_update })
 }
 
 /// Whether revising it would change its pods.
@@ -92,85 +105,4 @@ fn claim(spec: &Spec, group: &IsolationGroup) -> Option<Value> {
         claim.set_at(&["spec", "storageClassName"], group.storage_class_name.as_str());
     }
     Some(claim)
-}
-
-/// The order of every list counts towards the pods' revision.
-fn template(cluster: &Cluster, group: &IsolationGroup, name: &str, fixed: &StringMap, has_claim: bool) -> Value {
-    let spec = &cluster.spec;
-    let identity =
-        json!({"path": "identity", "fieldRef": {"fieldPath": format!("metadata.annotations['{IDENTITY}']")}});
-    let config = spec.config_map_name.clone().unwrap_or_else(|| names::config_map(cluster.name()));
-    let mut volumes = vec![
-        json!({"name": "cache", "emptyDir": {}}),
-        json!({"name": "pod-identity", "downwardAPI": {"items": [identity]}}),
-        json!({"name": "m3-configuration", "configMap": {"name": config}}),
-    ];
-    volumes.extend((!has_claim).then(|| json!({"name": DATA_VOLUME, "emptyDir": {}})));
-    volumes.extend(spec.init_volumes.iter().chain(&spec.sidecar_volumes).map(|volume| volume.0.clone()));
-    let mut containers = vec![container(cluster, name)];
-    containers.extend(spec.sidecar_containers.iter().map(|sidecar| sidecar.0.clone()));
-    let pod = trim(json!({
-        "containers": containers,
-        "initContainers": spec.init_containers,
-        "volumes": volumes,
-        "affinity": affinity(group),
-        "tolerations": spec.tolerations,
-        "securityContext": spec.pod_security_context,
-        "imagePullSecrets": spec.image_pull_secrets,
-        "priorityClassName": spec.priority_class_name,
-        "serviceAccountName": spec.service_account_name,
-        "hostNetwork": spec.host_network,
-        "dnsPolicy": if spec.dns_policy.is_empty() { "ClusterFirst" } else { &spec.dns_policy },
-    }));
-    let labels = merged([&spec.pod_metadata.labels, &spec.labels, fixed]);
-    let annotations = merged([&spec.pod_metadata.annotations, &marks(cluster, &[]), &spec.annotations]);
-    json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": pod})
-}
-
-fn container(cluster: &Cluster, name: &str) -> Value {
-    let spec = &cluster.spec;
-    let mut env = vec![
-        json!({"name": "NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}),
-        json!({"name": "M3CLUSTER_ENVIRONMENT", "value": cluster.environment()}),
-    ];
-    env.extend(spec.env_vars.iter().map(|variable| variable.0.clone()));
-    let mounts = [
-        (DATA_VOLUME, "/var/lib/m3db/"),
-        ("cache", "/var/lib/m3kv/"),
-        ("pod-identity", IDENTITY_DIRECTORY),
-        ("m3-configuration", CONFIG_DIRECTORY),
-    ];
-    // The node raises its own limit on open files.
-    let usual = || json!({"capabilities": {"add": ["SYS_RESOURCE"]}});
-    trim(json!({
-        "name": name,
-        "image": spec.image,
-        "imagePullPolicy": "Always",
-        "command": ["m3dbnode"],
-        "args": ["-f", format!("{CONFIG_DIRECTORY}{CONFIG_KEY}")],
-        "env": env,
-        "ports": ports(cluster, &NODE_PORTS, "containerPort"),
-        "resources": spec.container_resources,
-        "securityContext": spec.security_context.clone().map_or_else(usual, |given| given.0),
-        "readinessProbe": {
-            "httpGet": {"path": "/bootstrappedinplacementornoplacement", "port": HTTP_NODE_PORT, "scheme": "HTTP"},
-            "initialDelaySeconds": 10, "timeoutSeconds": 30, "failureThreshold": 15,
-        },
-        "volumeMounts": mounts.map(|(name, path)| json!({"name": name, "mountPath": path})),
-    }))
-}
-
-fn affinity(group: &IsolationGroup) -> Value {
-    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-    let among = |key: &str, values: Value| json!({"key": key, "operator": "In", "values": values});
-    let mut affinity = Value::Null;
-    if !group.node_affinity_terms.is_empty() {
-        let terms: Value = group.node_affinity_terms.iter().map(|term| among(&term.key, json!(term.values))).collect();
-        affinity["nodeAffinity"] = json!({REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": terms}]}});
-    }
-    if group.use_pod_anti_affinity {
-        let others = json!({"matchExpressions": [among(COMPONENT, json!([NODE]))]});
-        affinity["podAntiAffinity"] = json!({REQUIRED: [{"labelSelector": others, "topologyKey": group.topology_key}]});
-    }
-    affinity
 }

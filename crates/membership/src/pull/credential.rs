@@ -7,7 +7,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_api::agent::{self, CERTIFICATE_REQUEST, REGISTRATION_SECONDS};
 use flotilla_object::{ObjectExt, Time};
 use flotilla_runtime::builtin::SECRET;
-use flotilla_runtime::{Client, Config, credentials, kubeconfig};
+use flotilla_runtime::{Client, Config, credentials, kubeconfig, manifest};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestSpec};
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
@@ -81,14 +83,15 @@ pub(super) async fn request(
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::OrganizationName, agent::GROUP);
     params.distinguished_name.push(DnType::CommonName, user);
-    let spec = json!({
-        "request": BASE64_STANDARD.encode(params.serialize_request(key)?.pem()?),
-        "signerName": agent::SIGNER,
-        "usages": ["digital signature", "client auth"],
-        "expirationSeconds": seconds,
-    });
+    let spec = CertificateSigningRequestSpec {
+        request: ByteString(params.serialize_request(key)?.pem()?.into()),
+        signer_name: agent::SIGNER.into(),
+        usages: Some(manifest::strings(&["digital signature", "client auth"])),
+        expiration_seconds: Some(seconds.try_into().unwrap_or(i32::MAX)),
+        ..Default::default()
+    };
     let name = format!("{}-{}", agent::cluster_of(user).unwrap_or("agent"), uuid::Uuid::new_v4().simple());
-    let mut body = json!({"metadata": {"name": name}, "spec": spec});
+    let mut body = json!(CertificateSigningRequest { metadata: manifest::named(&name), spec, status: None });
     id.into_iter().for_each(|id| body.set_annotation(agent::CLUSTER_ID, id));
     let (api, began) = (plane.api(&CERTIFICATE_REQUEST, ""), Instant::now());
     api.create::<Value>(&body).await.context("cannot ask for a certificate")?;

@@ -1,8 +1,11 @@
 //! What `register` makes on a member, under the names that Karmada gives them.
 
-use flotilla_install::components::USER;
 use flotilla_runtime::builtin::{DEPLOYMENT, SECRET, SERVICE_ACCOUNT};
-use serde_json::json;
+use flotilla_runtime::manifest;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerPort, PodSpec, PodTemplateSpec, Secret, SecretVolumeSource, ServiceAccount, Volume, VolumeMount,
+};
 
 use crate::objects::{self, Object};
 
@@ -24,14 +27,14 @@ pub struct Workload {
 }
 
 pub(super) fn secret(namespace: &str) -> Object {
-    Object::new(&SECRET, namespace, SECRET_NAME, json!({}))
+    Object::new(&SECRET, namespace, SECRET_NAME, Secret::default())
 }
 
 /// The agent applies whatever is propagated, so its account has every right.
 pub(super) fn account(namespace: &str) -> Vec<Object> {
     // Agents for several control planes can stand side by side, each in its namespace.
     let role = if namespace == DEFAULT_NAMESPACE { AGENT.into() } else { format!("{AGENT}:{namespace}") };
-    let account = Object::new(&SERVICE_ACCOUNT, namespace, ACCOUNT, json!({}));
+    let account = Object::new(&SERVICE_ACCOUNT, namespace, ACCOUNT, ServiceAccount::default());
     [account].into_iter().chain(objects::all_rights(&role, namespace, ACCOUNT)).collect()
 }
 
@@ -44,32 +47,43 @@ pub(super) fn deployment(namespace: &str, name: &str, cluster: &str, workload: &
     ];
     // A kubelet would expand $(NAME).
     args.extend(workload.flags.iter().map(|flag| flag.replace('$', "$$")));
-    let probe = |path, seconds| json!({"httpGet": {"path": path, "port": "health"}, "periodSeconds": seconds, "timeoutSeconds": 5});
-    let container = json!({
-        "name": AGENT,
-        "image": workload.image,
-        "imagePullPolicy": "IfNotPresent",
-        "args": args,
-        "ports": [{"name": "metrics", "containerPort": 8080}, {"name": "health", "containerPort": 10357}],
-        "readinessProbe": probe("/readyz", 5),
-        "livenessProbe": probe("/healthz", 20),
-        "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}},
-        "volumeMounts": [{"name": "kubeconfig", "mountPath": MOUNT, "readOnly": true}],
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
-    });
-    let pod = json!({
-        "serviceAccountName": ACCOUNT,
-        "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "seccompProfile": {"type": "RuntimeDefault"}},
-        "imagePullSecrets": Vec::from_iter(workload.pull_secrets.iter().map(|name| json!({"name": name}))),
-        "containers": [container],
-        "volumes": [{"name": "kubeconfig", "secret": {"secretName": SECRET_NAME}}],
-    });
-    let labels = json!({"app": AGENT});
-    let spec = json!({
-        "replicas": workload.replicas,
-        "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": pod},
-    });
-    Object::new(&DEPLOYMENT, namespace, name, json!({"metadata": {"labels": labels}, "spec": spec}))
+    let port =
+        |name: &str, container_port| ContainerPort { name: Some(name.into()), container_port, ..Default::default() };
+    let container = Container {
+        name: AGENT.into(),
+        image: Some(workload.image.clone()),
+        image_pull_policy: Some("IfNotPresent".into()),
+        args: Some(args),
+        ports: Some(vec![port("metrics", 8080), port("health", 10357)]),
+        readiness_probe: Some(manifest::probe("health", "/readyz", 5)),
+        liveness_probe: Some(manifest::probe("health", "/healthz", 20)),
+        resources: Some(manifest::requests("20m", "64Mi")),
+        volume_mounts: Some(vec![VolumeMount { read_only: Some(true), ..manifest::mount("kubeconfig", MOUNT) }]),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        security_context: Some(manifest::restricted_container(&[])),
+        ..Default::default()
+    };
+    let kubeconfig = SecretVolumeSource { secret_name: Some(SECRET_NAME.into()), ..Default::default() };
+    let pod = PodSpec {
+        service_account_name: Some(ACCOUNT.into()),
+        security_context: Some(manifest::restricted_pod()),
+        // Even if it is empty, so that registering again takes away those that are no longer wanted.
+        image_pull_secrets: Some(manifest::pull_secrets(&workload.pull_secrets)),
+        containers: vec![container],
+        volumes: Some(vec![Volume { name: "kubeconfig".into(), secret: Some(kubeconfig), ..Default::default() }]),
+        ..Default::default()
+    };
+    let labels = || manifest::string_map(&[("app", AGENT)]);
+    let spec = DeploymentSpec {
+        replicas: Some(workload.replicas.into()),
+        selector: manifest::selector(labels()),
+        template: PodTemplateSpec { metadata: Some(manifest::labelled(labels())), spec: Some(pod) },
+        ..Default::default()
+    };
+    Object::new(
+        &DEPLOYMENT,
+        namespace,
+        name,
+        Deployment { metadata: manifest::labelled(labels()), spec: Some(spec), status: None },
+    )
 }

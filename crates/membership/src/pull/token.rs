@@ -9,9 +9,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_api::agent::{self, Allowance, BOUND_TOKEN_GROUP, MAX_CLUSTERS, TOKEN_GROUP};
 use flotilla_object::{ObjectExt, Time};
 use flotilla_runtime::builtin::SECRET;
-use flotilla_runtime::{Client, Selection, clock};
+use flotilla_runtime::{Client, Selection, clock, manifest};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ring::rand::{SecureRandom, SystemRandom};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{DEFAULT_NAMESPACE, check_names, plane_id};
 
@@ -118,17 +120,20 @@ pub async fn create(plane: &Client, terms: &Terms) -> Result<Token> {
 
     let (token, bound) = (Token::random()?, terms.cluster.iter().map(|name| format!("{BOUND_TOKEN_GROUP}{name}")));
     let groups: Vec<String> = terms.groups.iter().cloned().chain(bound).collect();
-    let mut data = json!({
-        "token-id": token.id, "token-secret": token.secret,
-        "description": terms.description, "auth-extra-groups": groups.join(","),
-    });
+    let mut data = manifest::string_map(&[
+        ("token-id", &token.id),
+        ("token-secret", &token.secret),
+        ("description", &terms.description),
+        ("auth-extra-groups", &groups.join(",")),
+    ]);
     if !terms.ttl.is_zero() {
-        data["expiration"] = clock::now().plus_seconds(terms.ttl.as_secs().try_into()?).to_string().into();
+        data.insert("expiration".into(), clock::now().plus_seconds(terms.ttl.as_secs().try_into()?).to_string());
     }
-    terms.usages.iter().for_each(|usage| data[format!("usage-bootstrap-{usage}")] = "true".into());
+    data.extend(terms.usages.iter().map(|usage| (format!("usage-bootstrap-{usage}"), "true".into())));
     let (namespace, name) = agent::token_secret(&token.id);
-    let metadata = json!({"name": name, "annotations": {MAX_CLUSTERS: terms.max_clusters.to_string()}});
-    let secret = json!({"metadata": metadata, "type": TYPE, "stringData": data});
+    let annotations = manifest::string_map(&[(MAX_CLUSTERS, &terms.max_clusters.to_string())]);
+    let metadata = ObjectMeta { annotations: Some(annotations), ..manifest::named(&name) };
+    let secret = Secret { metadata, type_: Some(TYPE.into()), string_data: Some(data), ..Default::default() };
     plane.api(&SECRET, namespace).create::<Value>(&secret).await.context("cannot store the token")?;
     Ok(token)
 }

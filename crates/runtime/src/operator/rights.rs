@@ -1,10 +1,12 @@
 //! An operator's rights, and asking the server which of them it has.
 
-use flotilla_object::{ApiResource, ObjectExt};
+use flotilla_object::ApiResource;
 use futures::future::try_join_all;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
-use crate::{ApiError, Client};
+use crate::{ApiError, Client, manifest::strings};
 
 static ACCESS_REVIEW: ApiResource =
     ApiResource::cluster_scoped("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
@@ -12,31 +14,37 @@ static ACCESS_REVIEW: ApiResource =
 /// Rules made by [`rule`], by where they apply.
 pub struct Rules {
     /// On cluster-scoped kinds.
-    pub cluster: Vec<Value>,
+    pub cluster: Vec<PolicyRule>,
     /// In each namespace that has one of the operator's objects.
-    pub watched: Vec<Value>,
+    pub watched: Vec<PolicyRule>,
     /// In the operator's own namespace.
-    pub own: Vec<Value>,
+    pub own: Vec<PolicyRule>,
 }
 
 /// `resource` may name a subresource, as `pods/log` does.
-pub fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
-    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+pub fn rule(group: &str, resource: &str, verbs: &[&str]) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(strings(&[group])),
+        resources: Some(strings(&[resource])),
+        verbs: strings(verbs),
+        ..Default::default()
+    }
 }
 
 impl Rules {
     /// For electing a leader.
-    pub fn lease() -> Value {
+    pub fn lease() -> PolicyRule {
         rule("coordination.k8s.io", "leases", &["create", "get", "update"])
     }
 
     /// For keeping one CRD. A server-side apply names its object even when it creates it, so `create` too can be
     /// held to that name.
-    pub fn definition(name: &str) -> Value {
+    pub fn definition(name: &str) -> PolicyRule {
         let verbs = ["create", "get", "list", "patch", "watch"];
-        let mut rule = rule("apiextensions.k8s.io", "customresourcedefinitions", &verbs);
-        rule["resourceNames"] = json!([name]);
-        rule
+        PolicyRule {
+            resource_names: Some(strings(&[name])),
+            ..rule("apiextensions.k8s.io", "customresourcedefinitions", &verbs)
+        }
     }
 
     /// A sentence for each rule that the client lacks in whole or in part. An empty `watched` means all namespaces.
@@ -49,16 +57,16 @@ impl Rules {
     }
 }
 
-async fn lack(client: &Client, rule: &Value, namespace: &str) -> Result<Option<String>, ApiError> {
-    let first = |field| rule.list_at(&[field]).first().and_then(Value::as_str).unwrap_or_default();
-    let (group, resource, mut denied) = (first("apiGroups"), first("resources"), Vec::new());
-    for verb in rule.list_at(&["verbs"]).iter().filter_map(Value::as_str) {
-        if !is_allowed(client, verb, [group, resource], namespace, first("resourceNames")).await? {
-            denied.push(verb);
+async fn lack(client: &Client, rule: &PolicyRule, namespace: &str) -> Result<Option<String>, ApiError> {
+    let [group, resource, name] = [&rule.api_groups, &rule.resources, &rule.resource_names]
+        .map(|list| list.iter().flatten().next().map_or("", String::as_str));
+    let mut denied = Vec::new();
+    for verb in &rule.verbs {
+        if !is_allowed(client, verb, [group, resource], namespace, name).await? {
+            denied.push(verb.clone());
         }
     }
-    let mut missing = rule.clone();
-    missing["verbs"] = json!(denied);
+    let missing = json!(PolicyRule { verbs: denied.clone(), ..rule.clone() });
     let role = if namespace.is_empty() { "ClusterRole".into() } else { format!("Role in the namespace {namespace}") };
     Ok((!denied.is_empty()).then(|| format!("cannot {} {resource}: add {missing} to its {role}", denied.join(", "))))
 }
@@ -72,11 +80,11 @@ pub async fn is_allowed(
     name: &str,
 ) -> Result<bool, ApiError> {
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-    let attributes = json!({
-        "group": group, "resource": resource, "subresource": subresource, "verb": verb,
-        "namespace": namespace, "name": name,
-    });
-    let review = json!({"spec": {"resourceAttributes": attributes}});
+    let [group, resource, subresource, verb, namespace, name] =
+        [group, resource, subresource, verb, namespace, name].map(|text| Some(text.into()));
+    let attributes = ResourceAttributes { group, resource, subresource, verb, namespace, name, ..Default::default() };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
     let answer: Value = client.api(&ACCESS_REVIEW, "").create(&review).await?;
     Ok(answer["status"]["allowed"] == true)
 }

@@ -1,11 +1,15 @@
 //! The objects that run an operator on a cluster.
 
-use flotilla_object::ObjectExt;
+use flotilla_object::StringMap;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use k8s_openapi::api::core::v1::{Container, ContainerPort, PodSpec, PodTemplateSpec, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::Rules;
+use crate::manifest;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 /// Where the pod's probes look for the operator.
 pub const STATUS_PORT: u16 = 8080;
 
@@ -27,60 +31,65 @@ impl Bundle {
             true => (cluster, [watched, own].concat()),
             false => ([cluster, watched].concat(), own),
         };
-        let mut objects = vec![crd, self.object("v1", "ServiceAccount")];
-        objects.extend(self.grant("ClusterRole", everywhere));
-        objects.extend(self.grant("Role", here));
-        objects.push(self.deployment(args));
-        objects
+        // Operators in two namespaces must not share, or delete, each other's rights.
+        let cluster_role = format!("{}:{}", self.name, self.namespace);
+        let cluster_wide = || ObjectMeta { labels: Some(self.labels()), ..manifest::named(&cluster_role) };
+        let subjects = || Some(vec![manifest::account(&self.namespace, self.name)]);
+        vec![
+            crd,
+            json!(ServiceAccount { metadata: self.metadata(), ..Default::default() }),
+            json!(ClusterRole { metadata: cluster_wide(), rules: Some(everywhere), ..Default::default() }),
+            json!(ClusterRoleBinding {
+                metadata: cluster_wide(),
+                role_ref: manifest::role_ref("ClusterRole", &cluster_role),
+                subjects: subjects(),
+            }),
+            json!(Role { metadata: self.metadata(), rules: Some(here) }),
+            json!(RoleBinding {
+                metadata: self.metadata(),
+                role_ref: manifest::role_ref("Role", self.name),
+                subjects: subjects()
+            }),
+            json!(self.deployment(args)),
+        ]
     }
 
-    fn object(&self, api_version: &str, kind: &str) -> Value {
-        let metadata = match kind.starts_with("Cluster") {
-            // Operators in two namespaces must not share, or delete, each other's rights.
-            true => json!({"name": format!("{}:{}", self.name, self.namespace), "labels": self.labels()}),
-            false => json!({"name": self.name, "namespace": self.namespace, "labels": self.labels()}),
+    fn metadata(&self) -> ObjectMeta {
+        ObjectMeta { labels: Some(self.labels()), ..manifest::named_in(&self.namespace, self.name) }
+    }
+
+    fn deployment(&self, args: Vec<String>) -> Deployment {
+        let port = ContainerPort {
+            name: Some("status".into()),
+            container_port: STATUS_PORT.into(),
+            protocol: Some("TCP".into()),
+            ..Default::default()
         };
-        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+        let container = Container {
+            name: "operator".into(),
+            image: Some(self.image.clone()),
+            image_pull_policy: Some("IfNotPresent".into()),
+            args: Some(args),
+            ports: Some(vec![port]),
+            readiness_probe: Some(manifest::probe("status", "/readyz", 2)),
+            liveness_probe: Some(manifest::probe("status", "/healthz", 20)),
+            resources: Some(manifest::requests("10m", "32Mi")),
+            security_context: Some(manifest::restricted_container(&[])),
+            ..Default::default()
+        };
+        let pod = PodSpec {
+            service_account_name: Some(self.name.into()),
+            security_context: Some(manifest::restricted_pod()),
+            containers: vec![container],
+            image_pull_secrets: Some(manifest::pull_secrets(&self.pull_secrets)).filter(|all| !all.is_empty()),
+            ..Default::default()
+        };
+        let template = PodTemplateSpec { metadata: Some(manifest::labelled(self.labels())), spec: Some(pod) };
+        let spec = DeploymentSpec { selector: manifest::selector(self.labels()), template, ..Default::default() };
+        Deployment { metadata: self.metadata(), spec: Some(spec), status: None }
     }
 
-    fn grant(&self, kind: &str, rules: Vec<Value>) -> [Value; 2] {
-        let mut role = self.object(&format!("{RBAC}/v1"), kind);
-        role["rules"] = rules.into();
-        let mut binding = self.object(&format!("{RBAC}/v1"), &format!("{kind}Binding"));
-        binding["roleRef"] = json!({"apiGroup": RBAC, "kind": kind, "name": role.name()});
-        binding["subjects"] = json!([{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}]);
-        [role, binding]
-    }
-
-    fn deployment(&self, args: Vec<String>) -> Value {
-        let probe = |path, period| json!({"httpGet": {"path": path, "port": "status"}, "periodSeconds": period, "timeoutSeconds": 5});
-        let container = json!({
-            "name": "operator",
-            "image": self.image,
-            "imagePullPolicy": "IfNotPresent",
-            "args": args,
-            "ports": [{"name": "status", "containerPort": STATUS_PORT, "protocol": "TCP"}],
-            "readinessProbe": probe("/readyz", 2),
-            "livenessProbe": probe("/healthz", 20),
-            "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
-            "securityContext": {
-                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
-            },
-        });
-        let mut pod = json!({
-            "serviceAccountName": self.name,
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [container],
-        });
-        if !self.pull_secrets.is_empty() {
-            pod["imagePullSecrets"] = self.pull_secrets.iter().map(|name| json!({"name": name})).collect();
-        }
-        let mut deployment = self.object("apps/v1", "Deployment");
-        deployment["spec"] = json!({"selector": {"matchLabels": self.labels()}, "template": {"metadata": {"labels": self.labels()}, "spec": pod}});
-        deployment
-    }
-
-    fn labels(&self) -> Value {
-        json!({"app.kubernetes.io/name": self.name, "app.kubernetes.io/instance": self.name})
+    fn labels(&self) -> StringMap {
+        manifest::string_map(&[("app.kubernetes.io/name", self.name), ("app.kubernetes.io/instance", self.name)])
     }
 }
