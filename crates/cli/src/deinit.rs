@@ -81,16 +81,16 @@ pub async fn run(args: Args) -> Result<()> {
         delete_namespace(&client, namespace, true).await?;
     }
 
-    let mut plan = format!(
+    let mut what = format!(
         "the control plane in the namespace {namespace} on {}. {}",
         client.server(),
         fate_of_data(installation, purge)
     );
     if purge_namespace {
-        plan += " The namespace goes too, with everything in it.";
+        what += " The namespace goes too, with everything in it.";
     }
     if dry_run {
-        say(format_args!("Dry run: this would remove {plan}"));
+        say(format_args!("Dry run: this would remove {what}"));
         let objects = hosted::manifests(installation, client.version().await?.minor())
             .into_iter()
             .flat_map(|(_, objects)| objects);
@@ -100,7 +100,7 @@ pub async fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     if !force {
-        confirm(&format!("This removes {plan}"))?;
+        confirm(&format!("This removes {what}"))?;
     }
 
     let certificates = hosted::certificates(&client, namespace, &installation.name).await.unwrap_or_default();

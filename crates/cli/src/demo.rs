@@ -48,7 +48,9 @@ pub async fn run(Args { mut up }: Args) -> Result<()> {
 
     let step = Step::begin(&steps, format!("Deployment {NAME}"));
     create(&plane, &steps).await?;
-    let rows = running.unless_interrupted(wait::until("nginx to run", TIMEOUT, || placement(&plane, &running))).await?;
+    let rows = running
+        .unless_interrupted(wait::until("nginx to run", TIMEOUT, || replicas_by_member(&plane, &running)))
+        .await?;
     step.done("propagated");
 
     say(up::summary(&running));
@@ -76,7 +78,7 @@ async fn create(plane: &Client, steps: &Steps) -> Result<()> {
 }
 
 /// A row for each cluster, as the members themselves report it, once every replica is ready.
-async fn placement(plane: &Client, running: &Running) -> Result<Vec<String>> {
+async fn replicas_by_member(plane: &Client, running: &Running) -> Result<Vec<String>> {
     let template: Value = plane.api(&DEPLOYMENT, NAMESPACE).get(NAME).await?.context("it was deleted")?;
     let binding = plane.api(&BINDING, NAMESPACE).get::<Binding>(&names::binding(&Identity::of(&template))).await?;
     let binding = binding.context("no policy has claimed it")?;

@@ -1,7 +1,7 @@
 //! `flotilla init`.
 //!
 //! ```text
-//! flags + file -> Given -> applied to what the host has -> preflight -> the plan -> the admin kubeconfig
+//! flags + file -> Given -> applied to what the host has -> preflight -> the pods -> the admin kubeconfig
 //! ```
 
 mod catalog;
@@ -151,7 +151,7 @@ async fn install(client: &Client, wanted: &Installation, file: &Path, timeout: D
     Ok(())
 }
 
-/// The plan tests admission from inside, but only when it starts pods. A hook may have broken it since.
+/// A pod tests admission from inside, but only when it starts. A hook may have broken it since.
 async fn confirm(kubeconfig: &Path, steps: &Steps) -> Result<()> {
     let plane = Client::connect(Some(kubeconfig), None).await?;
     if let Err(error) = plane.with_deadline(Duration::from_secs(3)).version().await {

@@ -70,7 +70,7 @@ impl Reader {
         facts.webhooks = mutating.zip(validating).map(|(mutating, validating)| [mutating, validating].concat());
 
         if !facts.is_ordinary_cluster() {
-            let trials = stream::iter(hooks::plan(facts)).map(|trial| self.attempt(trial)).buffered(REQUESTS_AT_ONCE);
+            let trials = stream::iter(hooks::trials(facts)).map(|trial| self.attempt(trial)).buffered(REQUESTS_AT_ONCE);
             let secrets = stream::iter(facts.clusters.iter().flatten()).map(|cluster| self.credential(cluster));
             let secrets = secrets.buffered(REQUESTS_AT_ONCE).collect::<Vec<_>>();
             let found = tokio::join!(trials.collect(), secrets, self.leases(), self.terminating(facts));

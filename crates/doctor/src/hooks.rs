@@ -37,7 +37,7 @@ pub(super) fn all(facts: &Facts) -> impl Iterator<Item = Hook<'_>> {
 }
 
 /// A sound policy, a sound binding, and one more object for each webhook that those do not reach.
-pub(super) fn plan(facts: &Facts) -> Vec<Trial> {
+pub(super) fn trials(facts: &Facts) -> Vec<Trial> {
     let specimens = specimen::all(facts.crds.as_deref().unwrap_or_default());
     let open = facts.namespaces.iter().flatten().filter(|found| !found.is_terminating());
     let mut namespaces: Vec<_> = open.map(ObjectExt::name).collect();

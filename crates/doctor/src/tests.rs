@@ -49,7 +49,7 @@ fn karmada() -> Facts {
         ..Facts::default()
     };
     let admitted = json!({"metadata": {"labels": {label::POLICY_ID: "1"}}});
-    facts.trials = hooks::plan(&facts).into_iter().map(|trial| (trial, Ok(admitted.clone()))).collect();
+    facts.trials = hooks::trials(&facts).into_iter().map(|trial| (trial, Ok(admitted.clone()))).collect();
     facts
 }
 
@@ -207,7 +207,7 @@ fn a_trial_is_made_to_fit_the_selectors_and_a_hook_without_one_is_listed() {
     choosy["webhooks"][0]["objectSelector"] =
         json!({"matchExpressions": [{"key": "tier", "operator": "In", "values": ["web"]}]});
     facts.webhooks.as_mut().unwrap().extend([choosy, configuration("exotic", "https://b", &["nodes"])]);
-    facts.trials = hooks::plan(&facts).into_iter().map(|trial| (trial, Ok(json!({})))).collect();
+    facts.trials = hooks::trials(&facts).into_iter().map(|trial| (trial, Ok(json!({})))).collect();
     let [_, _, (trial, _)] = &facts.trials[..] else { panic!("{:?}", facts.trials) };
     assert_eq!(
         (&*trial.resource.kind, &*trial.namespace, trial.object.label("tier")),

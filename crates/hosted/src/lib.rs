@@ -2,14 +2,15 @@
 //! that the pods run.
 //!
 //! ```text
-//! Installation + Record --plan (pure)--> objects by stage --step--> host --observe--> Report
+//! Installation + Record --Desired (pure)--> objects by stage --step--> host --observe--> Report
 //! ```
 //!
-//! A pass keeps nothing in memory. What it must remember is on the host, in the record and the vault, and is
-//! written before anything relies on it, so a pass may be cut short anywhere.
+//! A reconcile keeps nothing in memory. What it must remember is on the host, in the record and the vault, and is
+//! written before anything relies on it, so a reconcile may be cut short anywhere.
 
 mod address;
 mod check;
+mod desired;
 mod drift;
 mod encryption;
 pub mod image;
@@ -18,10 +19,9 @@ mod names;
 mod objects;
 mod observe;
 pub mod operator;
-mod pass;
-mod plan;
 mod pod;
 pub mod preflight;
+mod reconcile;
 mod record;
 mod removal;
 mod report;
@@ -34,9 +34,9 @@ pub mod tasks;
 mod vault;
 
 pub use self::check::{conflicts, problems};
+pub use self::desired::manifests;
 pub use self::names::{API_PORT, INSTANCE_LABEL, KUBECONFIG_KEY, Part};
-pub use self::pass::step;
-pub use self::plan::manifests;
+pub use self::reconcile::step;
 pub use self::record::{Stored, list, load};
 pub use self::removal::remove_step;
 pub use self::report::{Refusal, Removal, Report, Stage, Stall, State};

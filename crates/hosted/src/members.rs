@@ -14,8 +14,8 @@ use k8s_openapi::api::core::v1::{
 };
 use serde_json::{Value, json};
 
+use super::desired::Desired;
 use super::names::{ETCD_PORT, MEMBER_LABEL};
-use super::plan::Plan;
 use super::pod::Server;
 use super::{LocalEtcd, Part, Storage, pod};
 
@@ -30,7 +30,7 @@ pub(super) const DATA: &str = "data";
 const NODE_TERMS: [&str; 5] =
     ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
 
-impl Plan<'_> {
+impl Desired<'_> {
     pub fn etcd_component(&self, member: &str) -> Component {
         let members = self.wanted.members();
         // A lone member needs no name, and so does not wait for DNS.

@@ -18,7 +18,7 @@ const APPLIED: &str = "flotilla.io/applied";
 pub(super) struct Objects<'a> {
     pub client: &'a Client,
     pub host_minor: u32,
-    /// What this pass has written: a verb, and the object.
+    /// What this reconcile has written: a verb, and the object.
     pub changes: Vec<(&'static str, String)>,
     namespace: &'a str,
     name: &'a str,
@@ -123,7 +123,7 @@ impl<'a> Objects<'a> {
         Ok(())
     }
 
-    /// Starts a pod that runs once. A pod cannot be changed, so one that differs is deleted, for the next pass.
+    /// Starts a pod that runs once. A pod cannot be changed, so one that differs is deleted, for the next reconcile.
     pub async fn launch(&mut self, wanted: &Value) -> Result<()> {
         match self.like(wanted).cloned() {
             None => self.remember(written(self.api(&POD).create(&marked(wanted)).await, "create", wanted)?),
@@ -143,7 +143,7 @@ impl<'a> Objects<'a> {
             written(deleted, "delete", &object)?;
             self.changes.push(("deleted", title(&object)));
             self.live.retain(|live| !is_same(live, &object));
-            // It counts as on its way out until a later pass finds it gone.
+            // It counts as on its way out until a later reconcile finds it gone.
             object.set_at(&["metadata", "deletionTimestamp"], "");
             self.live.push(object);
         }

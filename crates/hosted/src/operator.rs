@@ -4,7 +4,7 @@
 //! Karmada --convert--> Installation --step--> Report --status--> Karmada's status and events
 //! ```
 //!
-//! A pass runs when the object changes, when anything of its installation changes on the host, and when the
+//! A reconcile runs when the object changes, when anything of its installation changes on the host, and when the
 //! last report asks for one, as it does before a certificate is due.
 
 pub mod bundle;

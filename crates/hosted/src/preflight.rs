@@ -1,7 +1,7 @@
 //! Everything that can be known to stop an installation, found before anything is created.
 //!
 //! `survey` reads the host, and `judge` decides from that alone. What the user may not read is not held against
-//! the installation: only the rights that the plan itself needs are required.
+//! the installation: only the rights that a reconcile itself needs are required.
 
 mod judge;
 mod survey;

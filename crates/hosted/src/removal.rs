@@ -1,4 +1,4 @@
-//! One pass of taking an installation down. The record goes last, so that a removal can always be resumed.
+//! Taking an installation down, one step at a time. The record goes last, so that a removal can always be resumed.
 
 use anyhow::Result;
 use flotilla_object::ObjectExt;
@@ -6,10 +6,10 @@ use flotilla_runtime::Client;
 use flotilla_runtime::builtin::{NODE, POD, SECRET};
 use serde_json::Value;
 
+use super::desired::Desired;
 use super::names::MEMBER_LABEL;
 use super::objects::{Objects, is_written, title};
-use super::pass::as_state;
-use super::plan::Plan;
+use super::reconcile::as_state;
 use super::rights::{CLAIM, VOLUME};
 use super::vault::Vault;
 use super::{Etcd, Installation, Refusal, Removal, State, Storage, Stored, check, names};
@@ -25,7 +25,7 @@ pub async fn remove_step(client: &Client, installation: &Installation, purge: bo
         return Err(Refusal(vec![reason]).into());
     }
     let mut teardown = Teardown { objects, name: &installation.name, record, kept: Vec::new() };
-    let waiting = teardown.pass(purge).await?;
+    let waiting = teardown.reconcile(purge).await?;
     let deleted = teardown.objects.changes.into_iter().filter(|(verb, _)| *verb == "deleted").map(|(_, it)| it);
     Ok(Removal {
         deleted: deleted.collect(),
@@ -43,7 +43,7 @@ struct Teardown<'a> {
 
 impl Teardown<'_> {
     /// Gives what it waits for.
-    async fn pass(&mut self, purge: bool) -> Result<Option<String>> {
+    async fn reconcile(&mut self, purge: bool) -> Result<Option<String>> {
         self.mark_removed().await?;
         let lasting = [names::record(self.name), names::vault(self.name)];
         let is_lasting = |it: &Value| it.kind() == CLAIM.kind || lasting.iter().any(|name| name == it.name());
@@ -150,7 +150,7 @@ impl Teardown<'_> {
             if !is_up(&self.objects, &node).await? {
                 continue;
             }
-            let pod = Plan::new(record, &Vault::default()).remover(etcd, &member, &node);
+            let pod = Desired::new(record, &Vault::default()).remover(etcd, &member, &node);
             let launched = self.objects.launch(&pod).await;
             let live = self.objects.like(&pod).unwrap_or(&pod);
             let state = match launched {

@@ -1,4 +1,4 @@
-//! Where an installation stands after a pass.
+//! Where an installation stands after a reconcile.
 
 use std::fmt;
 use std::time::Duration;
@@ -47,7 +47,7 @@ pub struct Stall {
 pub struct Report {
     /// Every stage, in order.
     pub stages: Vec<(Stage, State)>,
-    /// What this pass wrote, such as `created Deployment karmada-apiserver`.
+    /// What this reconcile wrote, such as `created Deployment karmada-apiserver`.
     pub changes: Vec<String>,
     /// The tags of the images.
     pub flotilla_version: String,
@@ -60,7 +60,7 @@ pub struct Report {
     pub server: String,
     /// When the first certificate expires.
     pub expiry: Option<Time>,
-    /// When another pass is due, even if nothing changes on the host.
+    /// When another reconcile is due, even if nothing changes on the host.
     pub retry_after: Duration,
 }
 
@@ -82,10 +82,10 @@ impl Report {
     }
 }
 
-/// Where a removal stands after a pass.
+/// Where a removal stands after a reconcile.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Removal {
-    /// What this pass deleted, such as `Deployment karmada-apiserver`.
+    /// What this reconcile deleted, such as `Deployment karmada-apiserver`.
     pub deleted: Vec<String>,
     /// What is still on its way out. The removal is over when this is `None`.
     pub waiting: Option<String>,
@@ -93,7 +93,7 @@ pub struct Removal {
     pub kept: Vec<String>,
 }
 
-/// The error of a request that no further pass can satisfy: it is unsound, or would lose data, or the installation
+/// The error of a request that no further reconcile can satisfy: it is unsound, or would lose data, or the installation
 /// is another front end's. Nothing was changed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal(pub Vec<String>);

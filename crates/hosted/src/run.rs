@@ -1,4 +1,4 @@
-//! Passes in a loop, for a front end that waits.
+//! Reconciles in a loop, for a front end that waits.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::stall::NOT_READY;
 use super::{Installation, Removal, Report, Stage, State, remove_step, step};
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// How long a stall must last to end the run, since one failed pull or a late quota passes by itself.
+/// How long a stall must last to end the run, since one failed pull or a late quota mends itself.
 const STALL_PATIENCE: Duration = Duration::from_secs(4);
 /// The same for a stall that an earlier run left. Its cause may be mended, and the kubelet yet to notice.
 const OLD_STALL_PATIENCE: Duration = Duration::from_secs(20);
@@ -83,17 +83,17 @@ pub async fn remove(
     }
 }
 
-/// Repeats a pass that lost a race, or found the host busy or away.
-async fn patiently<T, F: Future<Output = Result<T>>>(pass: impl Fn() -> F) -> Result<T> {
+/// Repeats a reconcile that lost a race, or found the host busy or away.
+async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     let began = Instant::now();
-    let passes = |error: &ApiError| match error {
+    let is_transient = |error: &ApiError| match error {
         ApiError::Refused { code, .. } => matches!(code, 409 | 429 | 500..),
         ApiError::Unreachable { .. } | ApiError::TimedOut { .. } => true,
         ApiError::Malformed(_) | ApiError::Fenced => false,
     };
     loop {
-        match pass().await {
-            Err(error) if error.downcast_ref().is_some_and(passes) && began.elapsed() < HOST_PATIENCE => {
+        match attempt().await {
+            Err(error) if error.downcast_ref().is_some_and(is_transient) && began.elapsed() < HOST_PATIENCE => {
                 sleep(PAUSE).await
             }
             result => return result,

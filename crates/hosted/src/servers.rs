@@ -15,8 +15,8 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
+use super::desired::Desired;
 use super::names::{ADMISSION_PORT, API_PORT, ETCD_PORT};
-use super::plan::Plan;
 use super::pod::Server;
 use super::{Etcd, Part, Workload, encryption, pod, vault};
 
@@ -33,7 +33,7 @@ const READ_ONCE: &str = "flotilla.io/read-once";
 /// How long a server goes on answering after it is told to stop, while the nodes take it out of its Service.
 const DRAIN_SECONDS: u32 = 4;
 
-impl Plan<'_> {
+impl Desired<'_> {
     fn etcd_access(&self, keys: &Mount) -> EtcdAccess {
         let wanted = self.wanted;
         let servers = match (&wanted.etcd, &wanted.members()[..]) {

@@ -43,7 +43,7 @@ pub struct Installation {
     pub certificates: Certificates,
     /// The addons that are on, by name, each with the arguments that it adds to `flotilla serve`.
     pub addons: BTreeMap<String, Vec<String>>,
-    /// What the front end derived the images from, for its next run. The plan does not read it.
+    /// What the front end derived the images from, for its next run. No object depends on it.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
     pub remembered: StringMap,
 }

@@ -153,9 +153,9 @@ impl Vault {
     }
 }
 
-/// Has the next pass issue every leaf certificate anew, and carry it to the pods. Keys and authorities stay.
+/// Has the next reconcile issue every leaf certificate anew, and carry it to the pods. Keys and authorities stay.
 pub async fn renew(client: &Client, installation: &Installation) -> Result<()> {
-    // Otherwise the certificates would be gone, and the next pass refused.
+    // Otherwise the certificates would be gone, and the next reconcile refused.
     let problems = check::problems(installation);
     ensure!(problems.is_empty(), Refusal(problems));
     let mut objects = Objects::read(client, installation).await?;

@@ -35,7 +35,7 @@ struct Simulator {
     client: Client,
     nodes: Arc<Store<Value>>,
     pods: Arc<Store<Value>>,
-    /// Counts bindings, so that nodes take turns.
+    /// Counts bindings, so that pods go to the nodes round-robin.
     bound: AtomicUsize,
     next_ip: AtomicU32,
 }

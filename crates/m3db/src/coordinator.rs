@@ -1,4 +1,4 @@
-//! M3's HTTP API. Nothing is sent twice: after a failure, the next pass reads what became of it.
+//! M3's HTTP API. Nothing is sent twice: after a failure, the next reconcile reads what became of it.
 
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ use tokio::time::timeout;
 use crate::call::Call;
 use crate::names::{self, COORDINATOR_PORT};
 use crate::placement::Topology;
-use crate::plan::Failure;
 use crate::record::Record;
 use crate::resource::Cluster;
+use crate::steps::Failure;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const READ_DEADLINE: Duration = Duration::from_secs(10);

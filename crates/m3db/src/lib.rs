@@ -3,7 +3,7 @@
 //! ```text
 //! M3DBCluster -> a StatefulSet for each isolation group -> pods -> instances in M3's placement
 //!
-//! observe (live reads) -> plan (pure: one step, and why) -> execute -> status -> observe ...
+//! observe (live reads) -> steps (pure: one step, and why) -> execute -> status -> observe ...
 //! ```
 //!
 //! Watches only say when to look. No decision rests on a cache or on memory, so the process may be killed anywhere.
@@ -22,11 +22,11 @@ mod objects;
 mod operator;
 pub mod overview;
 mod placement;
-mod plan;
 mod pods;
 mod record;
 mod resource;
 mod roster;
 mod status;
+mod steps;
 
 pub use self::operator::{Options, run};

@@ -2,7 +2,7 @@
 
 mod metrics;
 mod observe;
-mod pass;
+mod reconcile;
 mod watches;
 
 use std::fs;

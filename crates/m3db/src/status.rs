@@ -4,8 +4,8 @@ use flotilla_object::Time;
 use flotilla_runtime::Event;
 
 use crate::call::Call;
-use crate::plan::{self, Decision, Observed, State, Step, reason};
 use crate::resource::{Condition, NAMESPACES_MATCH, PODS_BOOTSTRAPPING, READY, Status, UP_TO_DATE, WRITABLE};
+use crate::steps::{self, Decision, Observed, State, Step, reason};
 
 /// Messages quote other servers' errors, and a spec may have any number of faults.
 const MESSAGE_LIMIT: usize = 4096;
@@ -17,7 +17,7 @@ const WARNINGS: [(&str, &str); 3] =
 pub fn next(observed: &Observed, decision: &Decision, now: Time) -> Status {
     let mut status = observed.cluster.status.clone();
     let ready = Condition::new(READY, decision.state == State::Green, decision.reason, &decision.message);
-    for condition in [ready].into_iter().chain(plan::remarks(observed)).chain(bootstrapping(observed, decision)) {
+    for condition in [ready].into_iter().chain(steps::remarks(observed)).chain(bootstrapping(observed, decision)) {
         set(&mut status, condition, now);
     }
     let warnings = WARNINGS.iter().filter_map(|(type_, _)| warning(&status, type_));

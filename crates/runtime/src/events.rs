@@ -1,4 +1,4 @@
-//! Kubernetes events, written in the background so that no pass waits for one.
+//! Kubernetes events, written in the background so that no reconcile waits for one.
 
 use flotilla_object::{ObjectExt, digest};
 use futures::{StreamExt, stream};

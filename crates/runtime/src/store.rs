@@ -132,7 +132,7 @@ impl<T: Stored> Store<T> {
         self.retry.notify_waiters();
     }
 
-    /// Takes in the answer to a request, so that the next pass sees our own write before the watch does.
+    /// Takes in the answer to a request, so that the next reconcile sees our own write before the watch does.
     pub fn record(&self, object: Value) {
         self.put(Key::of(&object), revision(object.resource_version()), true, || T::decode(object));
     }

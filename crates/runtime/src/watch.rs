@@ -152,7 +152,7 @@ impl<T: Stored> Watcher<T> {
         let (key, revision, resource) = (header.key(), revision(header.resource_version()), &self.api.resource);
         let is_held_back = |sieve: &Sieve| self.store.get(&key).is_none() && sieve.holds_back(&key, revision, object);
         // Held throughout, so that an object which is being fetched is always in the sieve or in the store.
-        let _turn = self.sieve.as_ref().map(|sieve| sieve.turn.lock());
+        let _moving = self.sieve.as_ref().map(|sieve| sieve.moving.lock());
         if self.store.wants(&key, revision) && !self.sieve.as_deref().is_some_and(is_held_back) {
             self.store.put(key, revision, false, || T::read(resource, object.get()));
         }

@@ -42,7 +42,7 @@ pub(crate) struct ApiServices {
     service: ServiceReference,
     /// The host that the Service stands for, if it is ours to make.
     external_name: Option<String>,
-    /// What the last pass was based on.
+    /// What the last reconcile was based on.
     kept: (Option<String>, Vec<Wish>),
     /// The API versions that it registered.
     served: Vec<&'static str>,
@@ -125,7 +125,7 @@ impl ApiServices {
         Ok(by_peer)
     }
 
-    /// Withdraws what has come back unwanted, and says whether it is time for another pass.
+    /// Withdraws what has come back unwanted, and says whether it is time for another reconcile.
     pub async fn tend(&mut self) -> bool {
         let Ok(now) = self.wishes().await else { return false };
         let is_due = self.templates.values().flatten().any(|gone| gone.elapsed() >= VACANCY);

@@ -103,7 +103,7 @@ impl Registrar {
     async fn settle(&mut self) -> bool {
         let (began, mut pauses, mut logged) = (Instant::now(), 0, String::new());
         loop {
-            let obstacle = match self.pass().await {
+            let obstacle = match self.reconcile().await {
                 Ok(by_peer) => return by_peer,
                 Err(error) => format!("{error:#}"),
             };
@@ -121,7 +121,7 @@ impl Registrar {
         }
     }
 
-    async fn pass(&mut self) -> Result<bool> {
+    async fn reconcile(&mut self) -> Result<bool> {
         let entries = self.entries().await?;
         let keeping: Vec<_> = entries.iter().map(|entry| entry.keep(&self.client, self.claim)).collect();
         let kept: Vec<_> = stream::iter(keeping).buffered(REQUESTS_AT_ONCE).try_collect().await?;

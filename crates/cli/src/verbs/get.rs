@@ -150,7 +150,7 @@ impl Printer<'_> {
     fn layout(&self, batches: &[&Batch], among_others: bool) -> Layout {
         let Args { objects, show_kind, show_labels, label_columns, output_watch_events, .. } = self.args;
         let layout = match &self.format {
-            Format::Columns(columns) => Layout::custom(columns),
+            Format::Columns(columns) => Layout::of_paths(columns),
             format => Layout::served(batches, matches!(format, Format::Wide), *show_kind || among_others),
         };
         let is_namespaced = self.format.is_table() && batches.iter().any(|batch| batch.resource.namespaced);

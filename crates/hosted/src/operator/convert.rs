@@ -88,9 +88,9 @@ impl Conversion {
         }
     }
 
-    fn validity(&mut self, custom: &api::CustomCertificate) {
+    fn validity(&mut self, given: &api::CustomCertificate) {
         const FIELD: &str = "spec.customCertificate.leafCertValidity";
-        let validity = match (custom.leaf_cert_validity_days, custom.leaf_cert_validity.as_str()) {
+        let validity = match (given.leaf_cert_validity_days, given.leaf_cert_validity.as_str()) {
             (None, "") => return,
             (Some(days), "") => u64::try_from(days).ok().map(|days| Duration::from_hours(24 * days)),
             (None, text) => text.parse::<SignedDuration>().ok().and_then(|span| span.try_into().ok()),

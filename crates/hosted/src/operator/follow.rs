@@ -16,7 +16,7 @@ use super::teardown;
 use crate::KUBECONFIG_KEY;
 
 const POLL: Duration = Duration::from_millis(250);
-/// A failure that lasts this long is not one that passes, as a registry's hiccup does.
+/// A failure that lasts this long is not one that goes away, as a registry's hiccup does.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Waits until the Karmada's present spec is Ready, or suspended, and gives the condition's message.

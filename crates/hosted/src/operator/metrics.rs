@@ -12,7 +12,7 @@ type ByKarmada = Family<[(&'static str, String); 2], Gauge>;
 
 pub(super) struct Meters {
     pub leading: Gauge,
-    passes: Family<[(&'static str, &'static str); 1], Counter>,
+    reconciles: Family<[(&'static str, &'static str); 1], Counter>,
     ready: ByKarmada,
     expiry: ByKarmada,
 }
@@ -21,7 +21,7 @@ impl Meters {
     pub fn register(metrics: &Metrics) -> Self {
         Self {
             leading: metrics.register("leader_election_master_status", "1 on the replica that leads", Gauge::default()),
-            passes: metrics.register("flotilla_operator_passes", "Passes over a Karmada", Family::default()),
+            reconciles: metrics.register("flotilla_operator_passes", "Reconciles of a Karmada", Family::default()),
             ready: metrics.register("flotilla_operator_ready", "1 for a Karmada that is Ready", Family::default()),
             expiry: metrics.register(
                 "flotilla_operator_certificate_expiry_timestamp_seconds",
@@ -31,8 +31,8 @@ impl Meters {
         }
     }
 
-    pub fn count_pass(&self, succeeded: bool) {
-        self.passes.get_or_create(&[("result", if succeeded { "success" } else { "error" })]).inc();
+    pub fn count_reconcile(&self, succeeded: bool) {
+        self.reconciles.get_or_create(&[("result", if succeeded { "success" } else { "error" })]).inc();
     }
 
     /// `None` for a Karmada that is no longer ours.

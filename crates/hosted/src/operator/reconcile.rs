@@ -1,4 +1,4 @@
-//! One term as the leader: the watches, the queue, and the pass over a Karmada.
+//! One term as the leader: the watches, the queue, and the reconcile of a Karmada.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::{Installation, Refusal, Report};
 const WORKERS: usize = 8;
 /// The Secrets that a Karmada refers to are not watched, and so are read this often.
 const SECRET_PERIOD: Duration = Duration::from_secs(60);
-/// Lets a burst of changes on the host, such as our own writes, cost one pass.
+/// Lets a burst of changes on the host, such as our own writes, cost one reconcile.
 const SETTLE: Duration = Duration::from_millis(200);
 const REMOVAL_PERIOD: Duration = Duration::from_secs(1);
 
@@ -53,7 +53,7 @@ impl Operator {
         let queue = Queue::new("karmadas");
         let changed = queue.clone();
         let karmadas = Store::<Cached>::new(move |change| {
-            // Our own status is no news, and a pass for it would defeat the backoff after a failure.
+            // Our own status is no news, and a reconcile for it would defeat the backoff after a failure.
             let is_news = change.old.zip(change.new).is_none_or(|(Cached(old), Cached(new))| {
                 old.status == new.status || old.metadata.generation != new.metadata.generation
             });
@@ -76,15 +76,15 @@ impl Operator {
         let _workers = queue.run(WORKERS, move |key, _| {
             let operator = operator.clone();
             async move {
-                let result = operator.pass(&key).await;
-                operator.meters.count_pass(result.is_ok());
+                let result = operator.reconcile(&key).await;
+                operator.meters.count_reconcile(result.is_ok());
                 result
             }
         });
         std::future::pending().await
     }
 
-    async fn pass(&self, key: &Key) -> Result<()> {
+    async fn reconcile(&self, key: &Key) -> Result<()> {
         let found = self.karmadas.get(key).map(|cached| cached.0.clone());
         let Some(mut karmada) = found.filter(|found| found.metadata.label(CLASS).unwrap_or("") == self.options.class)
         else {

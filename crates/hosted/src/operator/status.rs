@@ -1,4 +1,4 @@
-//! What a pass makes of a Karmada's status, and which events that is worth. Pure.
+//! What a reconcile makes of a Karmada's status, and which events that is worth. Pure.
 
 use flotilla_api::keys::condition::READY;
 use flotilla_api::operator::reason::{COMPLETED, FAILED, PROGRESSING};
@@ -13,14 +13,14 @@ use crate::{Report, State};
 
 pub(super) enum Outcome {
     Suspended,
-    /// The spec is refused, or the pass could not be made.
+    /// The spec is refused, or the reconcile could not be made.
     Failed(String),
     Stepped(Report),
     /// What the removal waits for.
     Removing(String),
 }
 
-/// What a pass did not find out stays as it was: a control plane runs on under a spec that is refused.
+/// What a reconcile did not find out stays as it was: a control plane runs on under a spec that is refused.
 pub(super) fn next(karmada: &Karmada, outcome: &Outcome, options: &Options, now: Time) -> KarmadaStatus {
     let (mut status, generation) = (karmada.status.clone(), karmada.metadata.generation);
     status.observed_generation = generation;

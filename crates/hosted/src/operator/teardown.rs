@@ -11,7 +11,7 @@ use super::hosts::Host;
 use super::{convert, secrets};
 use crate::{Refusal, Removal};
 
-/// One pass. When it waits for nothing, the finalizer is off.
+/// One step. When it waits for nothing, the finalizer is off.
 pub(super) async fn step(client: &Client, karmada: &Karmada) -> Result<Removal> {
     let meta = &karmada.metadata;
     // The finalizer goes on before anything is made.

@@ -79,7 +79,7 @@ pub(super) fn host(wanted: &Installation, stored: Option<&Installation>, host: &
         ("Flotilla", &wanted.flotilla),
     ];
     for (what, workload) in workloads.into_iter().chain(wanted.local_etcd().map(|etcd| ("etcd", &etcd.workload))) {
-        placement(what, workload, host, &mut findings);
+        schedulable(what, workload, host, &mut findings);
     }
     for secret in
         wanted.image_pull_secrets.iter().filter(|secret| lacks(&host.secrets, |found| found.name() == *secret))
@@ -164,7 +164,7 @@ fn storage(wanted: &Installation, stored: Option<&Installation>, host: &Host, fi
     }
 }
 
-fn placement(what: &str, workload: &Workload, host: &Host, findings: &mut Findings) {
+fn schedulable(what: &str, workload: &Workload, host: &Host, findings: &mut Findings) {
     let class = &workload.priority_class;
     // The system's own are made a moment after the host starts.
     if !class.is_empty()

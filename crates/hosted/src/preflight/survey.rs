@@ -115,7 +115,7 @@ async fn try_out(client: &Client, manifest: &Value, namespace: &str, present: &[
     is_invalid.then(|| (format!("{} {}", manifest.kind(), manifest.name()), why))
 }
 
-/// Every kind in the plan has a regular plural.
+/// Every kind that we create has a regular plural.
 pub(super) fn resource_of(manifest: &Value) -> ApiResource {
     let (group, version) = flotilla_object::split_api_version(manifest.api_version());
     ApiResource {

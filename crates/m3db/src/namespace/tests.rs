@@ -4,7 +4,7 @@ fn of(namespace: Value) -> Result<Value, String> {
     options(&serde_json::from_value(namespace).unwrap())
 }
 
-fn custom(changes: Value) -> Result<Value, String> {
+fn with_options(changes: Value) -> Result<Value, String> {
     let mut options = json!({
         "retentionOptions": {
             "retentionPeriod": "1h30m", "blockSize": "1h", "bufferFuture": "0", "bufferPast": "1.5s",
@@ -42,7 +42,7 @@ fn zero_values_are_left_out_but_not_from_extended_options() {
         {"aggregated": true, "attributes": {"resolution": "1s", "downsampleOptions": {}}},
     ]);
     let extended = json!({"type": "a", "options": {"b": false}});
-    let wire = custom(json!({"aggregationOptions": {"aggregations": aggregations}, "extendedOptions": extended}));
+    let wire = with_options(json!({"aggregationOptions": {"aggregations": aggregations}, "extendedOptions": extended}));
     let expected = json!({
         "retentionOptions": {
             "retentionPeriodNanos": "5400000000000", "blockSizeNanos": "3600000000000", "bufferPastNanos": "1500000000",
@@ -71,7 +71,7 @@ fn what_the_coordinator_would_refuse_is_named() {
         ("blockSize", "0s", "more than 0"),
         ("blockSize", "30m", "indexOptions.blockSize: it must equal"),
     ] {
-        let refusal = custom(json!({"retentionOptions": {field: text}})).unwrap_err();
+        let refusal = with_options(json!({"retentionOptions": {field: text}})).unwrap_err();
         assert!(refusal.contains(named), "{refusal}");
     }
     for namespace in [json!({}), json!({"preset": "1s:1d"}), json!({"preset": "10s:2d", "options": {}})] {
@@ -81,7 +81,7 @@ fn what_the_coordinator_would_refuse_is_named() {
 
 #[test]
 fn spelled_out_zeros_and_unknown_fields_are_no_difference() {
-    let wanted = custom(json!({"aggregationOptions": {"aggregations": [{}]}})).unwrap();
+    let wanted = with_options(json!({"aggregationOptions": {"aggregations": [{}]}})).unwrap();
     let mut stored = wanted.clone();
     let answer = json!({
         "repairEnabled": false, "later": 1, "extendedOptions": null,

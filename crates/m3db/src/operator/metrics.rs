@@ -5,7 +5,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::plan::State;
+use crate::steps::State;
 
 type Labelled<M, const N: usize> = Family<[(&'static str, String); N], M>;
 
@@ -25,8 +25,8 @@ impl Meters {
         };
         Self {
             leading: metrics.register("leader_election_master_status", "1 on the replica that leads", Gauge::default()),
-            enqueued: counter("m3db_operator_enqueued_event", "Changes that asked for a pass"),
-            dequeued: counter("m3db_operator_dequeued_event", "Passes over a cluster"),
+            enqueued: counter("m3db_operator_enqueued_event", "Changes that asked for a reconcile"),
+            dequeued: counter("m3db_operator_dequeued_event", "Reconciles of a cluster"),
             steps: metrics.register("m3db_operator_steps", "Steps taken, by reason and result", Family::default()),
             states: metrics.register("m3db_operator_cluster_state", "1 for a cluster's state", Family::default()),
         }

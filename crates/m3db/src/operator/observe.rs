@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::identity::{self, PROVIDER_ID};
 use crate::objects::set::has_claims;
-use crate::plan::Observed;
 use crate::resource::{Cluster, M3DB_CLUSTER};
+use crate::steps::Observed;
 use crate::{names, pods};
 
 /// Kubernetes 1.20 has only the second.
@@ -26,7 +26,7 @@ pub(super) async fn observe(client: &Client, key: &Key) -> Result<Option<(Value,
     let Some(stored) = api(&M3DB_CLUSTER).get::<Value>(&key.name).await? else { return Ok(None) };
     let cluster = Cluster::read(stored.clone()).context("the M3DBCluster cannot be read")?;
     let mut observed = Observed { cluster, now: clock::now(), ..Observed::default() };
-    // A name that no label can hold has no objects, and the planner says why.
+    // A name that no label can hold has no objects, and the decider says why.
     if flotilla_object::syntax::label_value(&key.name).is_err() {
         return Ok(Some((stored, observed)));
     }

@@ -10,12 +10,12 @@ use serde_json::Value;
 
 use super::Options;
 use super::metrics::Meters;
-use super::pass::Operator;
+use super::reconcile::Operator;
 use crate::names::CLUSTER;
-use crate::plan::State;
 use crate::resource::M3DB_CLUSTER;
+use crate::steps::State;
 
-/// A pass may spend half a minute on a coordinator that does not answer.
+/// A reconcile may spend half a minute on a coordinator that does not answer.
 const WORKERS: usize = 16;
 /// How many poll intervals lie between two looks at a cluster that waits for nothing.
 const SETTLED_INTERVALS: u32 = 5;
@@ -75,7 +75,7 @@ pub(super) async fn reconcile(client: Client, fence: Option<Fence>, options: Opt
         let (operator, again) = (operator.clone(), again.clone());
         async move {
             operator.meters.dequeued.inc();
-            let state = operator.pass(&key).await?;
+            let state = operator.reconcile(&key).await?;
             operator.meters.show(&key, state);
             if let Some(state) = state {
                 let intervals = if state == State::Yellow { 1 } else { SETTLED_INTERVALS };

@@ -1,4 +1,4 @@
-//! A strict stand-in for M3: a coordinator's API, and the nodes behind it. It does no I/O, so that the planner's
+//! A strict stand-in for M3: a coordinator's API, and the nodes behind it. It does no I/O, so that the decider's
 //! simulation can call it and the end-to-end tests can serve it.
 
 mod disks;

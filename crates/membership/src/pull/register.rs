@@ -96,7 +96,7 @@ pub async fn register(member: &Member, request: &Register, progress: &dyn Progre
     }
 }
 
-fn planned(request: &Register) -> Vec<Object> {
+fn desired(request: &Register) -> Vec<Object> {
     let namespace = &request.namespace;
     let mut objects = vec![objects::namespace(namespace), deployment::secret(namespace)];
     if let Some(workload) = &request.workload {
@@ -109,7 +109,7 @@ fn planned(request: &Register) -> Vec<Object> {
 /// Refuses whatever stands in the way on the member, and returns the objects that are missing.
 async fn check(member: &Member, request: &Register) -> Result<Vec<Identity>> {
     let (mark, mut missing) = (super::mark(&request.name), Vec::new());
-    for object in planned(request) {
+    for object in desired(request) {
         let identity = object.identity();
         match object.api(&member.client).get::<Value>(&identity.name).await? {
             None => missing.push(identity),

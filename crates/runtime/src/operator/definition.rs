@@ -41,7 +41,7 @@ impl Definition {
             // Two builds of one version would overwrite each other for ever, so each does it only as it starts.
             let mut starting = true;
             loop {
-                match self.pass(&client, &namespace, starting).await {
+                match self.reconcile(&client, &namespace, starting).await {
                     Ok(()) => {
                         starting = false;
                         obstacle.send_replace(None);
@@ -56,7 +56,7 @@ impl Definition {
         })
     }
 
-    async fn pass(&self, client: &Client, namespace: &str, claim: bool) -> Result<()> {
+    async fn reconcile(&self, client: &Client, namespace: &str, claim: bool) -> Result<()> {
         if self.is_managed {
             let (_, live) = self.entry.keep(client, claim).await.context(self.remedy)?;
             ensure!(is_established(&live), "{} is not served yet", self.entry);

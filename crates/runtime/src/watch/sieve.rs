@@ -24,7 +24,7 @@ pub struct Sieve {
     /// By namespace and name.
     notes: Mutex<BTreeMap<String, HashMap<Box<str>, Note>>>,
     /// Held to move an object from here to the store, and by whatever must not see it in neither.
-    pub(super) turn: Mutex<()>,
+    pub(super) moving: Mutex<()>,
     fetches: Arc<Queue<Key>>,
 }
 
@@ -52,8 +52,8 @@ impl Sieve {
         store: Arc<Store<T>>,
         matters: impl Fn(&Value) -> bool + Send + Sync + 'static,
     ) -> (Arc<Self>, [Task; 2]) {
-        let (matters, fetches, (notes, turn)) = (Box::new(matters), Queue::new("fetches"), Default::default());
-        let sieve = Arc::new(Self { api: api.clone(), matters, notes, turn, fetches });
+        let (matters, fetches, (notes, moving)) = (Box::new(matters), Queue::new("fetches"), Default::default());
+        let sieve = Arc::new(Self { api: api.clone(), matters, notes, moving, fetches });
         let (fetcher, fed) = (sieve.clone(), store.clone());
         let fetching = sieve.fetches.run(FETCHERS, move |key, _| fetcher.clone().fetch(fed.clone(), key));
         let watcher = Watcher { api, selection: Selection::all(), store, sieve: Some(sieve.clone()), position: None };
@@ -88,13 +88,13 @@ impl Sieve {
     }
 
     pub(super) fn forget(&self, key: &Key) {
-        let _turn = self.turn.lock();
+        let _moving = self.moving.lock();
         take(&mut self.notes.lock(), key);
     }
 
     /// Before a list, which tests every object anew.
     pub(super) fn clear(&self) {
-        let _turn = self.turn.lock();
+        let _moving = self.moving.lock();
         self.notes.lock().clear();
     }
 
@@ -104,7 +104,7 @@ impl Sieve {
         let found = self.api.client.api(resource, &key.namespace).get::<Box<RawValue>>(&key.name).await?;
         let Some(object) = found else { return Ok(()) };
         let revision = revision(header(&object)?.resource_version());
-        let _turn = self.turn.lock();
+        let _moving = self.moving.lock();
         let mut notes = self.notes.lock();
         if notes.get(&key.namespace).and_then(|notes| notes.get(&*key.name)).is_some_and(|it| it.revision == revision) {
             take(&mut notes, &key);

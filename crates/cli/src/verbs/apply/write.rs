@@ -1,4 +1,4 @@
-//! Applying one object on the server, so that this and `kubectl apply` can take turns on it.
+//! Applying one object on the server, so that this and `kubectl apply` can both be used on it.
 
 use anyhow::Result;
 use bytes::Bytes;

@@ -25,7 +25,7 @@ enum Column {
     Adoption,
     Label(String),
     Labels,
-    Custom(Template),
+    Path(Template),
 }
 
 pub struct Layout(Vec<(String, Column)>);
@@ -53,8 +53,8 @@ impl Layout {
         Self(columns)
     }
 
-    pub fn custom(columns: &[(String, Template)]) -> Self {
-        Self(columns.iter().map(|(heading, path)| (heading.clone(), Column::Custom(path.clone()))).collect())
+    pub fn of_paths(columns: &[(String, Template)]) -> Self {
+        Self(columns.iter().map(|(heading, path)| (heading.clone(), Column::Path(path.clone()))).collect())
     }
 
     pub fn with(self, event: bool, namespace: bool, labels: &[String], all_labels: bool) -> Self {
@@ -86,7 +86,7 @@ impl Layout {
             Column::Adoption => if object.label(label::MANAGED) == Some("true") { "Y" } else { "N" }.into(),
             Column::Label(key) => object.label(key).unwrap_or_default().into(),
             Column::Labels => joined(object.labels().map(|(key, value)| format!("{key}={value}")).collect()),
-            Column::Custom(path) => {
+            Column::Path(path) => {
                 let values = path.values(object).unwrap_or_default();
                 joined(values.into_iter().filter(|it| !it.is_null()).map(text_of).collect())
             }

@@ -131,7 +131,7 @@ fn what_cannot_be_done_is_refused_by_name() {
     }
 }
 
-/// Sets each field of the schema in turn, so that one which is added later cannot be forgotten.
+/// Sets each field of the schema, one at a time, so that one which is added later cannot be forgotten.
 #[test]
 fn no_field_is_accepted_and_ignored() {
     fn blank(schema: &Value) -> Value {
@@ -155,7 +155,7 @@ fn no_field_is_accepted_and_ignored() {
         }
     }
     fn walk(schema: &Value, path: &[&str], spec: &Value, tried: &mut usize) {
-        // These are read along with Secrets, by the pass itself, or are superseded along with their parent.
+        // These are read along with Secrets, by the reconcile itself, or are superseded along with their parent.
         const ELSEWHERE: [&str; 4] = ["secretRef", "apiServerCACert", "suspend", "crdTarball"];
         for (name, field) in
             schema["properties"].as_object().unwrap().iter().filter(|(name, _)| !ELSEWHERE.contains(&name.as_str()))

@@ -24,7 +24,7 @@ fn stalled(line: &str) -> Outcome {
     stepped(1, State::Stalled(stall))
 }
 
-fn pass(karmada: &mut Karmada, outcome: &Outcome, now: i64) -> Vec<&'static str> {
+fn reconcile(karmada: &mut Karmada, outcome: &Outcome, now: i64) -> Vec<&'static str> {
     let status = next(karmada, outcome, &options(), Time::from_unix(now));
     let events = events(karmada, &status, outcome);
     karmada.status = status;
@@ -47,19 +47,19 @@ fn each_change_of_state_is_one_event_and_a_repeat_changes_nothing() {
     ];
     let mut karmada = Karmada::default();
     for (index, (outcome, reason, expected)) in life.iter().enumerate() {
-        assert_eq!(pass(&mut karmada, outcome, 1), *expected, "step {index}");
+        assert_eq!(reconcile(&mut karmada, outcome, 1), *expected, "step {index}");
         let condition = karmada.status.conditions.of_type(READY).unwrap();
         assert_eq!((condition.reason.as_str(), condition.is_true()), (*reason, *reason == COMPLETED), "step {index}");
         assert_eq!(karmada.status.secret_ref.is_some(), index >= 6, "step {index}");
         let settled = karmada.clone();
-        assert_eq!((pass(&mut karmada, outcome, 2), &karmada), (vec![], &settled), "step {index}");
+        assert_eq!((reconcile(&mut karmada, outcome, 2), &karmada), (vec![], &settled), "step {index}");
     }
 }
 
 #[test]
 fn a_stall_names_its_stage_pod_and_cause() {
     let mut karmada = Karmada::default();
-    pass(&mut karmada, &stalled("no space left"), 1);
+    reconcile(&mut karmada, &stalled("no space left"), 1);
     assert_eq!(karmada.status.conditions[0].message, "etcd: pod etcd-0: it exits\n  | no space left");
     let states: Vec<_> = karmada.status.stages.iter().take(3).map(|stage| stage.state).collect();
     assert_eq!(states, [StageState::Ready, StageState::Stalled, StageState::Pending]);
@@ -68,7 +68,7 @@ fn a_stall_names_its_stage_pod_and_cause() {
 #[test]
 fn ready_counts_only_for_the_spec_and_image_that_it_speaks_of() {
     let mut karmada = Karmada::default();
-    pass(&mut karmada, &ready(), 1);
+    reconcile(&mut karmada, &ready(), 1);
     assert!(verdict(&karmada, Some(&options().image)).is_true());
     assert!(!verdict(&karmada, Some("example/flotilla:8")).is_true());
     karmada.metadata.generation += 1;

@@ -4,13 +4,13 @@ use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::{CONFIG_MAP, SERVICE, STATEFUL_SET};
 use serde_json::{Value, json};
 
-use super::{Decision, Group, Planner, Step, Verb, Write, reason};
+use super::{Decider, Decision, Group, Step, Verb, Write, reason};
 use crate::names::{ACCEPT_LOSS, FINALIZER, NEW_PLACEMENT, RECORD};
 use crate::objects::{self, controller, set};
 use crate::record::{Record, Shape};
 use crate::resource::M3DB_CLUSTER;
 
-impl Planner<'_> {
+impl Decider<'_> {
     /// Nothing is created for a new cluster unless all of it can be.
     pub(super) fn refuse_creation(&self) -> Option<Decision> {
         if self.record.begun || self.groups.iter().any(|group| group.set.is_some()) {

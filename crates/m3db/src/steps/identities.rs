@@ -6,12 +6,12 @@ use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::POD;
 use serde_json::{Value, json};
 
-use super::{Decision, Planner, Step, Verb, Write, reason};
+use super::{Decider, Decision, Step, Verb, Write, reason};
 use crate::identity::{self, Identity};
 use crate::names::{ACCEPT_LOSS, IDENTITY, REUSE, USED, VOLUME, listed};
 use crate::roster::Holder;
 
-impl Planner<'_> {
+impl Decider<'_> {
     /// A node waits for its identity before it starts, so not even `frozen` delays this.
     pub(super) fn identify(&self) -> Vec<Decision> {
         let may_be_placed = !self.is_blank() || self.roster.placement.is_some();
@@ -66,7 +66,7 @@ impl Planner<'_> {
                     wanted.volume = claim.filter(|_| !self.keeps_pod_uids()).map(|claim| claim.uid().into());
                 }
             }
-            // A new disk must not pass for the one that its pod's name had before.
+            // A new disk must not be taken for the one that its pod's name had before.
             None if wanted.uid.is_none() && self.may_have_been_placed(name, claim.is_none()) => match claim {
                 Some(claim) => wanted.volume = Some(claim.uid().into()),
                 None => wanted.uid = Some(pod.uid().into()),

@@ -4,7 +4,7 @@ use flotilla_object::{ObjectExt, OwnerReference, digest};
 use serde_json::{Value, json};
 
 use crate::objects::controller;
-use crate::plan::{Verb, Write};
+use crate::steps::{Verb, Write};
 
 const REVISION: &str = "controller-revision-hash";
 

@@ -54,21 +54,21 @@ pub struct Observed {
     pub m3: Option<Result<Topology, String>>,
     /// The answer to [`Step::Rehearse`].
     pub rehearsal: Option<Result<(), String>>,
-    /// The optional steps that this pass has taken.
+    /// The optional steps that this reconcile has taken.
     pub attempts: Vec<Attempt>,
 }
 
 pub fn next(observed: &Observed) -> Decision {
-    let planner = Planner::new(observed);
-    planner.first_step(planner.identify()).or_else(|| planner.preliminaries()).unwrap_or_else(|| planner.stages())
+    let decider = Decider::new(observed);
+    decider.first_step(decider.identify()).or_else(|| decider.preliminaries()).unwrap_or_else(|| decider.stages())
 }
 
 /// The conditions that do not depend on the step. One that cannot be judged now is left out.
 pub fn remarks(observed: &Observed) -> Vec<Condition> {
-    Planner::new(observed).remarks()
+    Decider::new(observed).remarks()
 }
 
-struct Planner<'a> {
+struct Decider<'a> {
     observed: &'a Observed,
     cluster: &'a Cluster,
     m3: Option<&'a Topology>,
@@ -81,17 +81,17 @@ struct Planner<'a> {
     roster: Roster,
 }
 
-impl<'a> Planner<'a> {
+impl<'a> Decider<'a> {
     fn new(observed: &'a Observed) -> Self {
         let (cluster, m3) = (&observed.cluster, observed.m3.as_ref().and_then(|answer| answer.as_ref().ok()));
         let (placement, record) = (m3.and_then(|m3| m3.placement.as_ref()), Record::of(cluster));
         let (disks, roster) = (Disks::new(observed), Roster::read(observed.roster.as_ref()));
         let mut groups = Group::all(observed, placement, &record, &roster);
         groups.iter_mut().for_each(|group| group.distrust(|pod| disks.is_misnamed(pod, &roster)));
-        let mut planner = Self { observed, cluster, m3, placement, groups, disks, record, roster };
-        planner.roster = planner.current_roster();
-        planner.record = planner.current_record();
-        planner
+        let mut decider = Self { observed, cluster, m3, placement, groups, disks, record, roster };
+        decider.roster = decider.current_roster();
+        decider.record = decider.current_record();
+        decider
     }
 
     /// What comes before any change to the cluster, or instead of all.

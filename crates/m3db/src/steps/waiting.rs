@@ -3,12 +3,12 @@
 use flotilla_object::ObjectExt;
 
 use super::group::has_crashed;
-use super::{Decision, Group, Planner, State, reason};
+use super::{Decider, Decision, Group, State, reason};
 use crate::names::listed;
 
 const OLDEST_M3: (u32, u32) = (1, 2);
 
-impl Planner<'_> {
+impl Decider<'_> {
     /// What only a user can put right, while the rest goes on.
     pub(super) fn faults(&self) -> Vec<Decision> {
         let (spec, mut problems) = (&self.cluster.spec, self.lesser_problems());

@@ -5,10 +5,10 @@ use flotilla_runtime::builtin::POD;
 use serde_json::Value;
 
 use super::disks::is_ephemeral;
-use super::{Decision, Group, Planner, Write, reason};
+use super::{Decider, Decision, Group, Write, reason};
 use crate::names::listed;
 
-impl<'a> Planner<'a> {
+impl<'a> Decider<'a> {
     /// This waits for nothing, since such a pod does harm for as long as it runs.
     pub(super) fn rename(&self) -> Vec<Decision> {
         let pods = self.observed.pods.iter().filter(|pod| !pod.is_terminating());

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Decision, Planner, reason};
+use super::{Decider, Decision, reason};
 use crate::call::Call;
 use crate::check::{self, ONLY_ONE};
 use crate::namespace;
 use crate::placement::Topology;
 use crate::record::Title;
 
-impl<'a> Planner<'a> {
+impl<'a> Decider<'a> {
     pub(super) fn may_have_namespace(&self, name: &str) -> bool {
         self.m3.map_or(self.record.begun, |m3| m3.namespaces.contains_key(name))
     }

@@ -4,13 +4,13 @@ use anyhow::Result;
 use flotilla_object::ObjectExt;
 use serde_json::Value;
 
-use super::{Pass, counted};
+use super::{Reconciler, counted};
 use crate::names::PART_LABEL;
 use crate::objects::{Denied, title};
 use crate::rights::{CLAIM, STATEFUL_SET, STORAGE_CLASS};
 use crate::{LocalEtcd, Part, Stage, State, Storage, check, members, observe};
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) async fn etcd(&mut self) -> Result<State> {
         let Some(etcd) = self.wanted.local_etcd() else {
             return Ok(State::Ready(format!("external, under {}", self.wanted.etcd.prefix())));
@@ -25,7 +25,7 @@ impl Pass<'_> {
         self.objects.delete_where(|object| object.label(PART_LABEL) == Some(Part::EtcdData.name())).await?;
 
         let (sets, rest): (Vec<_>, Vec<_>) =
-            self.plan().objects(Stage::Etcd).into_iter().partition(|object| object.kind() == STATEFUL_SET.kind);
+            self.desired().objects(Stage::Etcd).into_iter().partition(|object| object.kind() == STATEFUL_SET.kind);
         for object in &rest {
             self.objects.apply(object).await?;
         }
@@ -71,7 +71,7 @@ impl Pass<'_> {
         let node = match running.map(|set| set.annotation(members::NODE).map(String::from)) {
             Some(node) => node,
             None if on_host || self.has_handmade_volume(etcd, member).await? => {
-                let pod = self.plan().preparer(etcd, member);
+                let pod = self.desired().preparer(etcd, member);
                 match self.objects.launch(&pod).await {
                     // Where no pod may be root, the volume has to be writable as it is.
                     Err(error) if !on_host && error.is::<Denied>() => None,
@@ -98,7 +98,7 @@ impl Pass<'_> {
     /// Makes the member's claim. The kubelet hands a provisioned volume to the pod's group, but not one that
     /// somebody has made of a host path.
     async fn has_handmade_volume(&mut self, etcd: &LocalEtcd, member: &str) -> Result<bool> {
-        let Some(claim) = self.plan().claim(etcd, member) else { return Ok(false) };
+        let Some(claim) = self.desired().claim(etcd, member) else { return Ok(false) };
         self.objects.apply(&claim).await?;
         let class = match self.objects.like(&claim).unwrap_or(&claim).str_at(&["spec", "storageClassName"]) {
             "" => None,

@@ -17,7 +17,7 @@ use super::servers::STATUS_PORT;
 use super::vault::Vault;
 use super::{Installation, Part, ServiceType, Stage, Storage, Stored, Workload, names, objects, pod, rights};
 
-pub(super) struct Plan<'a> {
+pub(super) struct Desired<'a> {
     pub wanted: &'a Installation,
     pub settled: &'a Settled,
     pub started: bool,
@@ -33,18 +33,18 @@ pub(super) struct Plan<'a> {
 pub fn manifests(installation: &Installation, host_minor: u32) -> Vec<(Stage, Vec<Value>)> {
     let record = Stored { installation: installation.clone(), ..Stored::default() };
     let vault = Vault::default().with_external(installation);
-    let plan = Plan { host_minor, ..Plan::new(&record, &vault) };
+    let desired = Desired { host_minor, ..Desired::new(&record, &vault) };
     let of_stage = |stage| {
         let mut all = match (stage, installation.local_etcd()) {
             (Stage::Certificates, _) => {
                 vec![objects::namespace(&installation.namespace), record.object(), vault.object(installation)]
             }
             (Stage::Etcd, Some(etcd)) if matches!(etcd.storage, Storage::HostPath { .. }) => {
-                installation.members().iter().map(|member| plan.preparer(etcd, member)).collect()
+                installation.members().iter().map(|member| desired.preparer(etcd, member)).collect()
             }
             _ => Vec::new(),
         };
-        all.extend(plan.objects(stage));
+        all.extend(desired.objects(stage));
         let secrets = all.iter_mut().filter(|object| object.kind() == SECRET.kind);
         secrets.filter_map(|it| it["data"].as_object_mut()).flatten().for_each(|(_, content)| *content = "".into());
         (stage, all)
@@ -52,7 +52,7 @@ pub fn manifests(installation: &Installation, host_minor: u32) -> Vec<(Stage, Ve
     Stage::ALL.map(of_stage).into()
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Desired<'a> {
     /// Of what the record asks for, with nothing known of the host.
     pub fn new(record: &'a Stored, vault: &'a Vault) -> Self {
         let Stored { installation: wanted, settled, started, .. } = record;

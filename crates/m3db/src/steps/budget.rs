@@ -4,10 +4,10 @@ use flotilla_object::{LabelSelector, ObjectExt};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Decision, Group, Planner, Verb, Write, reason};
+use super::{Decider, Decision, Group, Verb, Write, reason};
 use crate::objects::{self, controller};
 
-impl Planner<'_> {
+impl Decider<'_> {
     pub(super) fn budget(&self) -> Vec<Decision> {
         let Some((resource, budgets)) = &self.observed.budgets else { return Vec::new() };
         let wanted = objects::budget(self.cluster, &resource.api_version(), self.spare_pods());

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Decision, Group, Planner, namespaces, reason};
+use super::{Decider, Decision, Group, namespaces, reason};
 use crate::call::Call;
 use crate::identity;
 use crate::names::NEW_PLACEMENT;
 use crate::placement::{Instance, Placement, Topology};
 use crate::record::Record;
 
-impl Planner<'_> {
+impl Decider<'_> {
     pub(super) fn initialize(&self) -> Vec<Decision> {
         let Some(m3) = self.m3.filter(|m3| m3.placement.is_none()) else { return Vec::new() };
         let has_consent = self.cluster.metadata.annotation(NEW_PLACEMENT) == Some("true");

@@ -1,4 +1,4 @@
-//! One pass over a cluster: observe, plan and take a step, until the plan is to wait.
+//! One reconcile of a cluster: observe, decide and take a step, until the decision is to wait.
 
 use std::sync::Arc;
 
@@ -14,11 +14,11 @@ use super::metrics::Meters;
 use super::observe::observe;
 use crate::call::Call;
 use crate::coordinator::Coordinator;
-use crate::plan::{self, Attempt, Decision, Failure, Observed, State, Step, Verb, Write};
 use crate::resource::{M3DB_CLUSTER, PODS_BOOTSTRAPPING};
 use crate::status;
+use crate::steps::{self, Attempt, Decision, Failure, Observed, State, Step, Verb, Write};
 
-/// Ends a pass whose steps somebody else keeps undoing.
+/// Ends a reconcile whose steps somebody else keeps undoing.
 const MAX_STEPS: usize = 64;
 
 pub(super) struct Operator {
@@ -37,7 +37,7 @@ impl Drop for Operator {
 
 impl Operator {
     /// The state that the cluster is left in; `None` if it is gone.
-    pub async fn pass(&self, key: &Key) -> Result<Option<State>> {
+    pub async fn reconcile(&self, key: &Key) -> Result<Option<State>> {
         let (mut attempts, mut last) = (Vec::new(), String::new());
         for _ in 0..MAX_STEPS {
             let Some((mut stored, mut observed)) = observe(&self.client, key).await? else { return Ok(None) };
@@ -76,10 +76,10 @@ impl Operator {
         Ok(Some(State::Yellow))
     }
 
-    /// Answers the planner's questions until it has decided.
+    /// Answers the decider's questions until it has decided.
     async fn decide(&self, observed: &mut Observed, coordinator: &mut Coordinator) -> Result<Decision> {
         loop {
-            let decision = plan::next(observed);
+            let decision = steps::next(observed);
             match &decision.step {
                 Some(Step::Consult) => observed.m3 = Some(coordinator.read().await),
                 Some(Step::Rehearse(sets)) => observed.rehearsal = Some(self.rehearse(sets).await?),

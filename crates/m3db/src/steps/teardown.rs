@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::{Decision, Planner, Write, namespaces, reason};
+use super::{Decider, Decision, Write, namespaces, reason};
 use crate::call::Call;
 use crate::names::{FINALIZER, listed};
 use crate::resource::M3DB_CLUSTER;
 use crate::roster::Roster;
 
-impl Planner<'_> {
+impl Decider<'_> {
     pub(super) fn teardown(&self) -> Decision {
         if !self.cluster.metadata.has_finalizer(FINALIZER) {
             return Decision::wait(reason::DELETING, "the cluster is being deleted");

@@ -7,14 +7,14 @@ use flotilla_runtime::builtin::{NODE, POD, SECRET};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
-use super::Pass;
+use super::Reconciler;
 use crate::names::PART_LABEL;
 use crate::{Part, ServiceType, Stage, Stall, State, address};
 
 /// On a pod, the digest of the keys that it was last prompted to fetch.
 const KEYS: &str = "flotilla.io/keys";
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) async fn certificates(&mut self) -> Result<State> {
         self.objects.provide_namespace().await?;
         if let Some(leftover) = self.clear_unused_etcd().await? {
@@ -46,7 +46,7 @@ impl Pass<'_> {
         // In this order, so that the record never names a key that was not stored.
         self.objects.save(&self.vault.object(self.wanted)).await?;
         self.save_record().await?;
-        for object in self.plan().objects(Stage::Certificates) {
+        for object in self.desired().objects(Stage::Certificates) {
             self.objects.apply(&object).await?;
         }
         for part in [Part::Etcd, Part::ApiServer, Part::Flotilla] {
@@ -58,7 +58,7 @@ impl Pass<'_> {
 
     /// Settles the API server's address, and gives all that its certificate must name.
     async fn expose(&mut self) -> Result<Vec<String>> {
-        let wanted = self.plan().api_service();
+        let wanted = self.desired().api_service();
         self.objects.apply(&wanted).await?;
         let service = self.objects.like(&wanted).cloned().unwrap_or_default();
         let node = match (self.wanted.exposure.service_type, self.wanted.exposure.advertise_address) {

@@ -1,4 +1,4 @@
-//! What the planner hands to the executor, which has no choices left.
+//! What the decider hands to the executor, which has no choices left.
 
 use flotilla_object::{ApiResource, ObjectExt};
 use serde_json::{Value, json};
@@ -46,7 +46,7 @@ pub struct Decision {
     pub reason: &'static str,
     /// No two steps share one.
     pub message: String,
-    /// It is taken once in a pass, which goes on if it fails. No step that disturbs a node is optional, since one
+    /// It is taken once in a reconcile, which goes on if it fails. No step that disturbs a node is optional, since one
     /// that failed may yet take effect.
     pub is_optional: bool,
     /// Not worth a status or an event.
@@ -55,9 +55,9 @@ pub struct Decision {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    /// Read the placement and the namespaces, and plan again.
+    /// Read the placement and the namespaces, and decide again.
     Consult,
-    /// Create these StatefulSets as dry runs, and plan again.
+    /// Create these StatefulSets as dry runs, and decide again.
     Rehearse(Vec<Value>),
     Write(Vec<Write>),
     Call(Call),

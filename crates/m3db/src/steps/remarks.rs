@@ -2,14 +2,14 @@
 
 use flotilla_object::ObjectExt;
 
-use super::Planner;
+use super::Decider;
 use crate::names::{UPDATE, listed};
 use crate::objects::set;
 use crate::placement::Topology;
 use crate::resource::{Condition, NAMESPACES_MATCH, PLACEMENT_INITIALIZED, UP_TO_DATE, WRITABLE};
 use crate::{check, namespace};
 
-impl Planner<'_> {
+impl Decider<'_> {
     pub(super) fn remarks(&self) -> Vec<Condition> {
         if self.cluster.metadata.is_terminating() || !check::grave(self.cluster).is_empty() {
             return Vec::new();

@@ -1,4 +1,4 @@
-//! The planner in a simulated world, where the safety rules are checked at every turn.
+//! The decider in a simulated world, where the safety rules are checked at every tick.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::kubernetes::Kubernetes;
 use crate::double::M3;
 use crate::placement::Topology;
-use crate::plan::{self, Attempt, Failure, Observed, State, Step};
 use crate::resource::{Cluster, Status};
+use crate::steps::{self, Attempt, Failure, Observed, State, Step};
 
 pub const CLUSTER: &str = "M3DBCluster";
 pub const SET: &str = "StatefulSet";
@@ -115,10 +115,10 @@ impl World {
         self.m3.placement.iter().flat_map(|placement| placement.instances.keys().cloned()).collect()
     }
 
-    /// One pass, and one turn of everybody else.
+    /// One reconcile, and one tick of everybody else.
     pub fn step(&mut self) {
         while self.operate() {}
-        self.turn();
+        self.tick();
     }
 
     /// Runs until nothing changes any more. The state is empty if the cluster is gone.
@@ -127,7 +127,7 @@ impl World {
         let mut quiet = 0;
         for _ in 0..2000 {
             let before = self.progress();
-            // An uneven turn may have left everybody out.
+            // An uneven tick may have left everybody out.
             let seed = if quiet > 0 { self.seed.take() } else { None };
             self.step();
             self.seed = self.seed.or(seed);
@@ -166,7 +166,7 @@ impl World {
     }
 
     /// Everybody but the operator acts once.
-    fn turn(&mut self) {
+    fn tick(&mut self) {
         for pod in self.kubernetes.list("Pod") {
             if let Some(status) = self.happens().then(|| self.m3.next_status(&pod)).flatten() {
                 self.kubernetes.patch("Pod", pod.name(), &json!({"status": status}));
@@ -199,7 +199,7 @@ impl World {
         Topology::read((placement.0 == 200).then_some(&placement.1), &registry.1)
     }
 
-    /// Takes one step, and says whether the pass goes on.
+    /// Takes one step, and says whether the reconcile goes on.
     fn operate(&mut self) -> bool {
         let Some(cluster) = self.cluster() else { return false };
         let [sets, pods, claims, services, configs] =
@@ -211,7 +211,7 @@ impl World {
             Observed { cluster, sets, pods, claims, fixtures, roster, budgets, attempts, ..Observed::default() };
         observed.now = self.now;
         let mut decision = loop {
-            let decision = plan::next(&observed);
+            let decision = steps::next(&observed);
             match decision.step {
                 Some(Step::Consult) => observed.m3 = Some(self.consult(&observed.pods)),
                 Some(Step::Rehearse(_)) => observed.rehearsal = Some(Ok(())),
@@ -220,7 +220,7 @@ impl World {
         };
         if let Some(step) = &decision.step {
             if self.seed.is_some() && self.happens() {
-                self.turn();
+                self.tick();
             }
             let Some(failure) = self.execute(step, observed.cluster.spec.zone()) else { return false };
             self.steps.extend((failure.is_none() && !decision.is_quiet).then(|| decision.message.clone()));
@@ -243,7 +243,7 @@ impl World {
         false
     }
 
-    /// `None` if the pass ends without a word, by a lost race or by the operator's death.
+    /// `None` if the reconcile ends without a word, by a lost race or by the operator's death.
     fn execute(&mut self, step: &Step, zone: &str) -> Option<Option<Failure>> {
         match step {
             Step::Write(writes) => {
@@ -264,7 +264,7 @@ impl World {
         self.writes += 1;
         assert!(self.writes < 2000, "the steps go round in a circle: {:#?}", self.steps);
         let dies = self.killed_after == Some(self.writes);
-        (0..if dies { 8 } else { 0 }).for_each(|_| self.turn());
+        (0..if dies { 8 } else { 0 }).for_each(|_| self.tick());
         !dies
     }
 }

@@ -1,4 +1,4 @@
-//! One pass over an installation: apply what differs, up to the first stage that is not ready.
+//! One reconcile of an installation: apply what differs, up to the first stage that is not ready.
 
 mod certificates;
 mod etcd;
@@ -11,10 +11,10 @@ use flotilla_runtime::builtin::{DEPLOYMENT, POD, SECRET};
 use flotilla_runtime::{Client, clock};
 use time::OffsetDateTime;
 
+use super::desired::Desired;
 use super::encryption::{self, Servers};
 use super::names::PART_LABEL;
 use super::objects::{Denied, Objects, is_same};
-use super::plan::Plan;
 use super::rights::CLAIM;
 use super::vault::Vault;
 use super::{Installation, Part, Refusal, Report, Stage, State, Stored, check, names, observe};
@@ -23,7 +23,7 @@ const WHILE_WAITING: Duration = Duration::from_secs(1);
 const WHILE_STALLED: Duration = Duration::from_secs(10);
 const WHILE_READY: Duration = Duration::from_secs(300);
 
-struct Pass<'a> {
+struct Reconciler<'a> {
     wanted: &'a Installation,
     objects: Objects<'a>,
     record: Stored,
@@ -34,22 +34,22 @@ struct Pass<'a> {
 /// Does what can be done now, and waits for nothing. An error that is a [`Refusal`] is final.
 pub async fn step(client: &Client, installation: &Installation) -> Result<Report> {
     refuse(check::problems(installation))?;
-    let mut pass = Pass::begin(client, installation).await?;
+    let mut reconciler = Reconciler::begin(client, installation).await?;
     let mut stages: Vec<(Stage, State)> = Vec::new();
     for stage in Stage::ALL {
         let state = match stages.last() {
-            None | Some((_, State::Ready(_))) => pass.stage(stage).await.or_else(as_state)?,
+            None | Some((_, State::Ready(_))) => reconciler.stage(stage).await.or_else(as_state)?,
             Some(_) => State::Pending,
         };
         stages.push((stage, state));
     }
     if stages.iter().all(|(_, state)| matches!(state, State::Ready(_))) {
-        pass.prune().await?;
+        reconciler.prune().await?;
     }
-    Ok(pass.report(stages))
+    Ok(reconciler.report(stages))
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconciler<'a> {
     /// Reads the host, and refuses before anything is written.
     async fn begin(client: &'a Client, wanted: &'a Installation) -> Result<Self> {
         let mut objects = Objects::read(client, wanted).await?;
@@ -72,15 +72,15 @@ impl<'a> Pass<'a> {
             let trial = vault.clone().refreshed(wanted, &[], OffsetDateTime::now_utc());
             refuse(trial.err().map(|error| format!("{error:#}")).into_iter().collect())?;
         }
-        let mut pass = Self { wanted, objects, record, vault, server: String::new() };
-        let all = pass.plan().all();
-        pass.objects.claim(&all).await?;
-        Ok(pass)
+        let mut reconciler = Self { wanted, objects, record, vault, server: String::new() };
+        let all = reconciler.desired().all();
+        reconciler.objects.claim(&all).await?;
+        Ok(reconciler)
     }
 
-    fn plan(&self) -> Plan<'_> {
+    fn desired(&self) -> Desired<'_> {
         let Self { wanted, objects, record, vault, server } = self;
-        Plan {
+        Desired {
             wanted,
             settled: &record.settled,
             started: record.started,
@@ -112,7 +112,7 @@ impl<'a> Pass<'a> {
 
     async fn deployment(&mut self, stage: Stage) -> Result<State> {
         let mut state = State::Pending;
-        for object in self.plan().objects(stage) {
+        for object in self.desired().objects(stage) {
             self.objects.apply(&object).await?;
             if let Some(live) = self.objects.like(&object).filter(|live| live.kind() == DEPLOYMENT.kind) {
                 let ready = || State::Ready(counted(live.int_at(&["spec", "replicas"]).unwrap_or_default(), "replica"));
@@ -127,7 +127,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn prune(&mut self) -> Result<()> {
-        let mut wanted = self.plan().all();
+        let mut wanted = self.desired().all();
         wanted.extend([self.record.object(), self.vault.object(self.wanted)]);
         self.objects.delete_where(|live| live.kind() != CLAIM.kind && !wanted.iter().any(|it| is_same(it, live))).await
     }
@@ -167,7 +167,7 @@ fn refuse(reasons: Vec<String>) -> Result<()> {
     if reasons.is_empty() { Ok(()) } else { Err(Refusal(reasons).into()) }
 }
 
-/// A write that the host refuses is the state of its stage, and no failure of the pass.
+/// A write that the host refuses is the state of its stage, and no failure of the reconcile.
 pub(super) fn as_state(error: anyhow::Error) -> Result<State> {
     match error.downcast::<Denied>() {
         Ok(denied) => Ok(observe::refused(denied.0)),

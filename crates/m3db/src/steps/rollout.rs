@@ -8,11 +8,11 @@ use flotilla_runtime::builtin::{POD, STATEFUL_SET};
 use serde_json::{Value, json};
 
 use super::group::{is_failing, trouble};
-use super::{Decision, Group, Planner, Step, Verb, Write, reason};
+use super::{Decider, Decision, Group, Step, Verb, Write, reason};
 use crate::names::{PARALLEL_UPDATE, UPDATE, UPDATING, listed};
 use crate::objects::set;
 
-impl Planner<'_> {
+impl Decider<'_> {
     pub(super) fn rollouts(&self) -> Vec<Decision> {
         let sets = || self.groups.iter().filter_map(|group| Some((group, group.live_set()?)));
         let begun = sets().filter_map(|(group, set)| self.begin(group, set));

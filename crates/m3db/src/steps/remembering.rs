@@ -3,14 +3,14 @@
 use flotilla_object::{ObjectExt, digest};
 use flotilla_runtime::builtin::CONFIG_MAP;
 
-use super::{Decision, Planner, Verb, Write, reason};
+use super::{Decider, Decision, Verb, Write, reason};
 use crate::identity;
 use crate::objects::set::has_claims;
 use crate::placement::Topology;
 use crate::record::{Record, Title};
 use crate::roster::{Behind, Holder, Roster};
 
-impl Planner<'_> {
+impl Decider<'_> {
     /// The stored roster, with what is observed.
     pub(super) fn current_roster(&self) -> Roster {
         let mut roster = self.roster.clone();

@@ -4,12 +4,12 @@ use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::{CLAIM, STATEFUL_SET};
 use serde_json::{Value, json};
 
-use super::{Decision, Group, Planner, Step, Write, reason};
+use super::{Decider, Decision, Group, Step, Write, reason};
 use crate::call::Call;
 use crate::names::{REUSE, USED, VOLUME, listed};
 use crate::objects::set::has_claims;
 
-impl<'a> Planner<'a> {
+impl<'a> Decider<'a> {
     /// Marks each volume that holds shards, or was left behind by a pod, so that it is known when its ordinal returns.
     pub(super) fn mark_volumes(&self) -> Vec<Decision> {
         let mut writes = Vec::new();

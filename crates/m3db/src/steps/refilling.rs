@@ -1,14 +1,14 @@
 //! Instances whose disks are gone: their pods' new ones are filled from a majority of the other replicas.
 //!
 //! Where no majority is left, M3 copies nothing. With the user's consent, empty nodes are then declared available until
-//! there is one. They are *hollow*, and are refilled in their turn, so that what a last replica has is on all again.
+//! there is one. They are *hollow*, and are refilled one by one, so that what a last replica has is on all again.
 
 use std::collections::BTreeSet;
 
 use flotilla_object::{ObjectExt, Time};
 use serde::Deserialize;
 
-use super::{Decision, Group, Planner, reason};
+use super::{Decider, Decision, Group, reason};
 use crate::call::Call;
 use crate::identity;
 use crate::names::{ACCEPT_LOSS, listed};
@@ -17,7 +17,7 @@ use crate::pods::readiness;
 
 const CLEANING_SECONDS: i64 = 60;
 
-impl<'a> Planner<'a> {
+impl<'a> Decider<'a> {
     /// Whether the disk that had the instance's data has been emptied or replaced, rather than being down.
     pub(super) fn is_gone(&self, instance: &Instance) -> bool {
         self.roster.holders.get(&instance.pod).is_some_and(|holder| {
