@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result};
 use flotilla_object::{ApiResource, ObjectExt, digest};
 use semver::Version;
+use serde::Serialize;
 use serde_json::Value;
 use tracing::{info, warn};
 
@@ -39,6 +40,19 @@ impl Entry {
         object.set_annotation(VERSION, version);
         object.set_annotation(DIGEST, &digest(&object));
         Self { resource, object }
+    }
+
+    /// As [`Self::new`], from one of k8s-openapi's types. Its `apiVersion` and `kind` are left to `resource`, and so
+    /// do not count towards the digest.
+    pub fn typed(
+        resource: &'static ApiResource,
+        object: &(impl k8s_openapi::Resource + Serialize),
+        version: &str,
+    ) -> Self {
+        let mut object = serde_json::json!(object);
+        object.remove_at(&["apiVersion"]);
+        object.remove_at(&["kind"]);
+        Self::new(resource, object, version)
     }
 
     /// Every registered object of a kind, for a watch that learns of edits.

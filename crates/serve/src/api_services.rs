@@ -87,8 +87,8 @@ impl ApiServices {
                     external_name: Some(host.clone()),
                     ..Default::default()
                 };
-                let service = json!(Service { metadata, spec: Some(spec), status: None });
-                entries.push(Entry::new(&SERVICE, service, VERSION));
+                let service = Service { metadata, spec: Some(spec), status: None };
+                entries.push(Entry::typed(&SERVICE, &service, VERSION));
             }
             (None, None) => {}
         }
@@ -202,7 +202,7 @@ impl ApiServices {
         };
         let metadata =
             ObjectMeta { labels: Some(manifest::string_map(&[(AUTOMANAGED, "false")])), ..manifest::named(&name(api)) };
-        Entry::new(&API_SERVICE, json!(APIService { metadata, spec: Some(spec), status: None }), VERSION)
+        Entry::typed(&API_SERVICE, &APIService { metadata, spec: Some(spec), status: None }, VERSION)
     }
 
     /// What leads a template here, and leaves its priorities as its author set them.

@@ -13,7 +13,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhook,
     ValidatingWebhookConfiguration,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Advertised;
 
@@ -43,7 +43,7 @@ pub(crate) fn all() -> impl Iterator<Item = Hook> {
 }
 
 /// The mutating configuration and the validating one, under Karmada's names.
-pub(crate) fn configurations(target: &Target) -> [Value; 2] {
+pub(crate) fn configurations(target: &Target) -> (MutatingWebhookConfiguration, ValidatingWebhookConfiguration) {
     let entries = |mutating| all().filter(move |hook| hook.mutates() == mutating).map(|hook| hook.entry(target));
     let mutating = MutatingWebhookConfiguration {
         metadata: manifest::named("mutating-config"),
@@ -53,7 +53,7 @@ pub(crate) fn configurations(target: &Target) -> [Value; 2] {
         metadata: manifest::named("validating-config"),
         webhooks: Some(entries(false).collect()),
     };
-    [json!(mutating), json!(validating)]
+    (mutating, validating)
 }
 
 /// A mutating webhook has every field of a validating one.
@@ -164,13 +164,19 @@ fn not_from(user: &str) -> MatchCondition {
 #[cfg(test)]
 mod tests {
     use flotilla_object::ObjectExt;
+    use serde_json::json;
 
     use super::*;
 
     fn entries(own_user: &str) -> Vec<Value> {
         let advertised = Advertised::url("https://hooks").unwrap();
         let configurations = configurations(&Target { advertised: &advertised, ca_bundle: "", own_user });
-        configurations.iter().flat_map(|configuration| configuration.list_at(&["webhooks"])).cloned().collect()
+        json!(configurations)
+            .list_at(&[])
+            .iter()
+            .flat_map(|configuration| configuration.list_at(&["webhooks"]))
+            .cloned()
+            .collect()
     }
 
     #[test]

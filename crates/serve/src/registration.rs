@@ -147,17 +147,19 @@ impl Registrar {
     async fn entries(&self) -> Result<Vec<Entry>> {
         let own_user = self.own_user.get_or_try_init(|| self.ask_who_we_are()).await?;
         let target = hooks::Target { advertised: &self.advertised, ca_bundle: &self.ca_bundle, own_user };
-        let [mutating, validating] = hooks::configurations(&target);
+        let (mutating, validating) = hooks::configurations(&target);
         let namespaces = [namespace::SYSTEM, namespace::CLUSTER].map(|name| {
             let metadata =
                 ObjectMeta { labels: Some(manifest::string_map(&[(label::SYSTEM, "true")])), ..manifest::named(name) };
-            (&NAMESPACE, json!(Namespace { metadata, ..Default::default() }))
+            Entry::typed(&NAMESPACE, &Namespace { metadata, ..Default::default() }, VERSION)
         });
         // The webhooks go before the CRDs, so that no object can be stored without admission.
-        let webhooks = [(&MUTATING_WEBHOOK_CONFIGURATION, mutating), (&VALIDATING_WEBHOOK_CONFIGURATION, validating)];
-        let crds = crds::all().into_iter().map(|crd| (&CUSTOM_RESOURCE_DEFINITION, crd));
-        let all = namespaces.into_iter().chain(webhooks).chain(crds);
-        Ok(all.map(|(resource, object)| Entry::new(resource, object, VERSION)).collect())
+        let webhooks = [
+            Entry::typed(&MUTATING_WEBHOOK_CONFIGURATION, &mutating, VERSION),
+            Entry::typed(&VALIDATING_WEBHOOK_CONFIGURATION, &validating, VERSION),
+        ];
+        let crds = crds::all().into_iter().map(|crd| Entry::new(&CUSTOM_RESOURCE_DEFINITION, crd, VERSION));
+        Ok(namespaces.into_iter().chain(webhooks).chain(crds).collect())
     }
 
     /// The first request, so an API server that is too old gets no write.
