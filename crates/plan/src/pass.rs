@@ -88,6 +88,7 @@ pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecisi
     let mut scheduling = None;
     if hold.is_none() {
         scheduling = snapshot.schedule(&mut binding, progress.may_evict, &mut agenda);
+        snapshot.fall_back(&mut binding, scheduling.as_ref());
         snapshot.deschedule(&mut binding, scheduling.as_ref(), &mut agenda);
         hold = snapshot.keep_to_quota(&mut binding);
         agenda.assumptions = snapshot.assumptions(&binding, hold.is_some());

@@ -113,7 +113,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// By cluster, the Works that were made for a binding and have not been withdrawn.
-    fn bound(&self, binding: &Binding) -> impl Iterator<Item = (&'a str, &'a Work)> {
+    pub(super) fn bound(&self, binding: &Binding) -> impl Iterator<Item = (&'a str, &'a Work)> {
         let key = bind::id_label(binding);
         let works = self.works.iter().filter(move |it| it.metadata.label(key).is_some() && Cause::on(it).is_none());
         let works = works.filter_map(|work| Some((names::cluster_of(&work.metadata.namespace)?, work)));

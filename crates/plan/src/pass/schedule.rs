@@ -17,14 +17,17 @@ use serde_json::Value;
 
 use super::{Agenda, Snapshot};
 use crate::{
+    apply::removal,
     claim::bind,
     place::{
         capacity::{self, Demand, FreeNodes, Promise},
         failover::{self, Placed},
+        handover,
         quota::{self, Budget},
         schedule::{self, Decision, Ledger, Outcome, Request},
     },
     reason::{Hold, Notice, Wait},
+    render,
     report::verdict,
 };
 
@@ -84,6 +87,25 @@ impl Snapshot<'_> {
             agenda.waits.push(Wait::Unplaced(message.clone()));
         }
         Some(outcome)
+    }
+
+    /// If all its clusters have left the fleet in mid-move, the copies that it was moving from are its placement again.
+    /// With no target they would be deleted, and they are the last.
+    pub(super) fn fall_back(&self, binding: &mut Binding, scheduling: Option<&Outcome>) {
+        let was_placed = self.binding.is_some_and(|stored| !stored.spec.clusters.is_empty());
+        if !was_placed || !bind::targets(binding).is_empty() || matches!(scheduling, Some(Outcome::Placed { .. })) {
+            return;
+        }
+        let is_evicted = |name: &str| binding.spec.graceful_eviction_tasks.iter().any(|task| task.from_cluster == name);
+        let standing = self.bound(binding).filter(|(name, work)| {
+            self.cluster(name).is_some()
+                && !is_evicted(name)
+                && !removal::is_left_behind(work)
+                && !render::is_done(work)
+        });
+        let target =
+            |(name, work): (&str, _)| TargetCluster { name: name.into(), replicas: handover::given(work).unwrap_or(0) };
+        binding.spec.clusters = standing.map(target).collect();
     }
 
     /// The evictions that `binding` starts, and those that it calls off.

@@ -39,6 +39,34 @@ fn the_loop_is_safe_and_settles() {
     println!("{:.0} seeds a second", seeds.count() as f64 / began.elapsed().as_secs_f64());
 }
 
+/// Each of these once lost ready replicas.
+#[test]
+fn the_old_copies_stay_while_nothing_takes_their_place() {
+    use self::moves::{Move::*, Object::Web, Watch::Policies};
+    let (start, on) =
+        (Fleet::running(), |clusters: &[&'static str], divided| Policy { clusters: clusters.into(), divided });
+    let round = || Round { lagging: Vec::new() };
+    for story in [
+        vec![on(&["east"], false)],
+        vec![on(&["north"], false), See(Policies), Crash(Web, 1), DeletePolicy],
+        vec![DeleteWork(Web, "north"), on(&["west"], false), Outage("north"), round(), round()],
+        vec![on(&["west"], false), round(), Membership("west")],
+        vec![on(&["west"], true), round(), Membership("west"), DeletePolicy],
+        vec![
+            on(&moves::CLUSTERS, true),
+            See(Policies),
+            Pass(Web),
+            Membership("north"),
+            Membership("west"),
+            on(&["north"], true),
+        ],
+    ] {
+        let mut fleet = start.clone();
+        let outcome = story.iter().try_for_each(|step| fleet.make(step)).and_then(|()| fleet.settle());
+        assert!(outcome.is_ok(), "{story:?}: {outcome:?}");
+    }
+}
+
 fn run(start: &Fleet, seed: u64) {
     let rng_seed = RngSeed::Fixed(seed);
     let config = Config { cases: 1, rng_seed, max_shrink_iters: 1000, failure_persistence: None, ..Config::default() };

@@ -126,14 +126,18 @@ impl<'a> Handover<'a> {
         if bind::is_divided(&self.binding.spec) {
             return is_awaited || self.held.contains_key(cluster);
         }
-        let serving = evidence::serving(leaving);
+        // The shares of a workload that is no longer divided are replaced only when the whole count runs elsewhere.
+        let is_share = |work: &Work| work.metadata.annotation(annotation::SHARE).is_some();
+        let unreported = given(leaving).filter(|_| is_share(leaving) && !is_reported(leaving));
+        let serving = unreported.unwrap_or_else(|| evidence::serving(leaving));
+        let enough = if is_share(leaving) { self.binding.spec.replicas.max(serving) } else { serving };
         let falls_short = |name: &&str| {
             self.witness(name).is_none_or(|work| !verdict::is_healthy(work) && evidence::serving(work) < serving)
         };
         // A cluster that was added in an earlier step takes over too, if nothing else serves as much.
         let others = Vec::from_iter(targets.iter().filter(|target| target.ready).filter_map(|target| target.work));
-        let is_best = !others.iter().any(|work| verdict::is_healthy(work))
-            && others.iter().map(|work| i64::from(evidence::serving(work))).sum::<i64>() < serving.into();
+        let is_best = !others.iter().any(|work| verdict::is_healthy(work) && !is_share(work))
+            && others.iter().map(|work| i64::from(evidence::serving(work))).sum::<i64>() < enough.into();
         is_awaited || (serving > 0 && (self.takers.iter().any(falls_short) || is_best))
     }
 
@@ -159,7 +163,7 @@ impl<'a> Handover<'a> {
     fn hold(&self) -> BTreeMap<&'a str, i32> {
         let share = |name: &str| self.wanted.get(name).copied().flatten().unwrap_or(0);
         let lack = |name: &&str| share(name).saturating_sub(self.witness(name).map_or(0, evidence::ready)).max(0);
-        let lacking = self.takers.iter().map(lack).fold(0, i32::saturating_add);
+        let lacking = self.takers.iter().map(lack).fold(self.unplaced(), i32::saturating_add);
         let mut givers: Vec<&str> = self.works.keys().copied().filter(|name| self.surplus(name) > 0).collect();
         // A copy that leaves stays whole until it goes, so it covers first.
         givers.sort_by_key(|name| self.wanted.contains_key(name));
@@ -178,6 +182,15 @@ impl<'a> Handover<'a> {
             held.extend((kept > 0).then_some((name, kept)));
         }
         held
+    }
+
+    /// The replicas whose cluster has left the fleet, and that have found no other. Another scheduler may mean to
+    /// place fewer than there are.
+    fn unplaced(&self) -> i32 {
+        let Binding { spec, .. } = self.binding;
+        let is_ours = bind::is_ours_to_schedule(self.binding) || bind::is_released(self.binding);
+        let placed = spec.clusters.iter().map(|target| target.replicas).fold(0, i32::saturating_add);
+        if is_ours && bind::is_divided(spec) { spec.replicas.saturating_sub(placed).max(0) } else { 0 }
     }
 
     /// The cluster's Work, if its report can be believed now.

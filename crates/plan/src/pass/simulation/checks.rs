@@ -23,7 +23,8 @@ pub struct Excuses {
     lost_policy: bool,
     /// Deleting the binding of a template that no policy selects is a request to delete its copies.
     deleted_bindings: BTreeSet<Object>,
-    /// A crash between a deleted Work and its heir leaves a copy that nothing records, unless it is still wanted.
+    /// A crash between a deleted Work and its heir leaves a copy that nothing records. It stays, or if it is still
+    /// wanted gets its new share at once.
     unrecorded: BTreeSet<(Object, &'static str)>,
 }
 
@@ -46,7 +47,12 @@ impl Excuses {
     }
 
     fn owed(&self, object: Object) -> i64 {
-        if self.lost_policy && self.deleted_bindings.contains(&object) { 0 } else { self.least[&object] }
+        let is_unrecorded = self.unrecorded.iter().any(|(of, _)| *of == object);
+        if is_unrecorded || (self.lost_policy && self.deleted_bindings.contains(&object)) {
+            0
+        } else {
+            self.least[&object]
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{
-    keys::{condition, finalizer, reason},
+    keys::{annotation, condition, finalizer, reason},
     work::{ManifestStatus, Work},
 };
 use flotilla_object::{Condition, Conditions, ObjectExt};
@@ -68,7 +68,14 @@ impl Fleet {
         let work = self.cache.works(&object.id()).iter().find(|work| cluster_of(work) == cluster).cloned();
         let is_connected = self.server.clusters.get(cluster).is_some_and(|it| !it.metadata.is_terminating());
         let Some(work) = work.filter(|_| is_connected && !self.members[cluster].is_down) else { return Ok(()) };
-        let (before, mut manifest) = (self.census(object), work.spec.workload.manifests[0].clone());
+        let (mut before, mut manifest) = (self.census(object), work.spec.workload.manifests[0].clone());
+        // Whoever drops one of several whole copies asks for fewer replicas. The others need only match what
+        // that one last reported.
+        if work.metadata.is_terminating() && work.metadata.annotation(annotation::SHARE).is_none() {
+            let reported =
+                work.status.manifest_statuses.first().and_then(|it| it.status.as_ref()?.int_at(&["readyReplicas"]));
+            before.1 = self.members[cluster].ready(object).min(reported.unwrap_or(0));
+        }
         render::stamp(&mut manifest, &work);
         match work.metadata.is_terminating() {
             true => self.remove_copy(object, &work, &manifest)?,
