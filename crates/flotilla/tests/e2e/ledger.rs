@@ -140,8 +140,17 @@ fn replicas_that_stay_unschedulable_move_and_do_not_come_back() {
     age(&one, share.try_into().unwrap());
     two.expect("Deployment", "web", "{status: {readyReplicas: 6}}");
     one.expect_absent("Deployment", "web");
-    // The pods were aged one by one, so they may have moved in several steps.
-    plane.expect_event("web", " from member1");
+    // The pods were aged one by one, so they may have moved in several steps, each with its event.
+    eventually("the events to count every replica that moved", || {
+        let events = plane.list("Event.");
+        let moved = events.iter().filter_map(|event| {
+            let (_, count) = event.str_at(&["message"]).strip_suffix(" from member1")?.split_once("unschedulable: ")?;
+            count.parse::<i64>().ok()
+        });
+        let moved = Vec::from_iter(moved);
+        ensure!(moved.iter().sum::<i64>() == share, "they tell of {moved:?}, and the share was {share}");
+        Ok(())
+    });
 
     plane.apply(&pinned("member1, member2"));
     age(&two, 1);
