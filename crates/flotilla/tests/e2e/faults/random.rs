@@ -1,6 +1,12 @@
 //! Random edits mixed with kills, freezes and dropped connections.
 //!
-//! `FLOTILLA_FAULT_SEEDS=1-20` chooses the seeds, and `FLOTILLA_FAULT_STEPS` the length of each run.
+//! `FLOTILLA_FAULT_SEEDS` chooses a seed or a range, and `FLOTILLA_FAULT_STEPS` the length of each run:
+//!
+//! ```sh
+//! FLOTILLA_FAULT_SEEDS=1-20 cargo test --workspace --test e2e faults::random -- --nocapture
+//! ```
+//!
+//! With an even seed, a member is also out for long enough to count as not ready.
 
 mod keepsakes;
 mod model;
@@ -14,14 +20,14 @@ use flotilla_object::ObjectExt;
 use serde_json::Value;
 
 use self::keepsakes::Keepsakes;
-use self::model::{Dice, Edit, MEMBERS, Model};
+use self::model::{Dice, Edit, MEMBERS, Model, Shares};
 use super::relay::Relay;
 use super::writes;
 use crate::harness::{Cluster, Fleet, block_on, eventually};
 
 #[test]
 fn after_random_edits_and_faults_the_members_equal_the_stored_state() {
-    let seeds = env::var("FLOTILLA_FAULT_SEEDS").unwrap_or("1".into());
+    let seeds = env::var("FLOTILLA_FAULT_SEEDS").unwrap_or("2".into());
     let (first, last) = seeds.split_once('-').unwrap_or((&seeds, &seeds));
     let steps = env::var("FLOTILLA_FAULT_STEPS").map_or(60, |steps| steps.parse().unwrap());
     let fleet = Fleet::private("--members 3 --bare-members");
@@ -35,6 +41,13 @@ fn after_random_edits_and_faults_the_members_equal_the_stored_state() {
         eprintln!("FLOTILLA_FAULT_SEEDS={seed} FLOTILLA_FAULT_STEPS={steps}");
         run(&fleet, &relays, seed, steps);
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Start,
+    Edits,
+    Moves,
 }
 
 /// What is wrong with a fleet at present.
@@ -70,6 +83,15 @@ impl Faults<'_> {
         }
     }
 
+    /// Freezes a member until it counts as not ready, and leaves it so.
+    fn lose(&mut self, member: &'static str) {
+        self.mend();
+        eprintln!("  losing {member}");
+        self.fleet.freeze(member, true);
+        self.frozen.insert(member);
+        self.fleet.plane.expect_condition("Cluster", member, "Ready", false, "");
+    }
+
     fn mend(&mut self) {
         std::mem::take(&mut self.frozen).into_iter().for_each(|process| self.fleet.freeze(process, false));
         if std::mem::take(&mut self.killed) {
@@ -97,8 +119,9 @@ fn run(fleet: &Fleet, relays: &[Relay], seed: u64, steps: u32) {
     let (mut dice, mut model) = (Dice(seed), Model::default());
     plane.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
     model.start(&mut dice).iter().for_each(|edit| send(plane, edit));
-    settle(plane, members, &mut model);
-    let (ready, mut keepsakes) = (ready_since(plane), Keepsakes::lay(members));
+    let mut ready = ready_since(plane);
+    settle(plane, members, &mut model, &mut ready, Phase::Start);
+    let mut keepsakes = Keepsakes::lay(members);
 
     let mut faults = Faults { fleet, relays, frozen: BTreeSet::new(), killed: false };
     for _ in 0..steps {
@@ -110,15 +133,14 @@ fn run(fleet: &Fleet, relays: &[Relay], seed: u64, steps: u32) {
             keepsakes.check(members);
         }
     }
-    faults.mend();
-    settle_sums(plane, members, &model);
-    moves::run(&mut faults, plane, members, &mut model, &mut dice, steps / 2);
-    // On a slow machine a freeze or a restart can last long enough.
-    if ready_since(plane) != ready {
-        eprintln!("  a member was not ready for a time");
-        model.note_outage();
+    if seed.is_multiple_of(2) {
+        faults.lose(dice.pick::<&str>(&MEMBERS));
+        (0..steps / 4).for_each(|_| faults.send(plane, &model.edit(&mut dice)));
     }
-    settle(plane, members, &mut model);
+    faults.mend();
+    settle(plane, members, &mut model, &mut ready, Phase::Edits);
+    moves::run(&mut faults, plane, members, &mut model, &mut dice, steps / 2);
+    settle(plane, members, &mut model, &mut ready, Phase::Moves);
     keepsakes.check(members);
 
     let before = writes::when_quiet(&servers);
@@ -163,21 +185,32 @@ fn ready_since(plane: &Cluster) -> [Value; 3] {
     })
 }
 
-/// Waits for the templates' latest state, wherever an outage may have left divided replicas.
-fn settle_sums(plane: &Cluster, members: &[Cluster], model: &Model) {
-    let mut lenient = model.clone();
-    lenient.note_outage();
-    ready_since(plane);
-    settle(plane, members, &mut lenient);
+/// Each member's Deployments, if they are what the model calls for.
+fn copies_as_stored(plane: &Cluster, members: &[Cluster], model: &Model, shares: &Shares) -> Result<Vec<Vec<Value>>> {
+    let copies: Vec<Vec<Value>> = members.iter().map(|member| member.list("Deployment")).collect();
+    model.check(&copies, shares)?;
+    no_leftovers(plane, &copies)?;
+    Ok(copies)
 }
 
-fn settle(plane: &Cluster, members: &[Cluster], model: &mut Model) {
-    let copies = eventually("the members to equal the stored state", || {
-        let copies: Vec<Vec<Value>> = members.iter().map(|member| member.list("Deployment")).collect();
-        model.check(&copies)?;
-        no_leftovers(plane, &copies)?;
-        Ok(copies)
-    });
+/// Waits until each member has exactly the share that is bound to it, and then an even one. Only after an outage,
+/// which `ready` tells of, may it take a rebalancer to get from the first to the second.
+fn settle(plane: &Cluster, members: &[Cluster], model: &mut Model, ready: &mut [Value; 3], phase: Phase) {
+    let wait = |model: &Model, shares: &dyn Fn() -> Shares| {
+        let arrived = || copies_as_stored(plane, members, model, &shares());
+        match phase {
+            Phase::Moves => moves::finish(plane, members, model, arrived),
+            _ => eventually("the members to equal the stored state", arrived),
+        }
+    };
+    ready_since(plane);
+    wait(model, &|| Shares::Bound(plane.list("ResourceBinding")));
+    if std::mem::replace(ready, ready_since(plane)) != *ready {
+        eprintln!("  a member was not ready for a time");
+        let name = format!("{}-{phase:?}", plane.namespace).to_lowercase();
+        model.rebalance(&name, &plane.namespace).iter().for_each(|edit| send(plane, edit));
+    }
+    let copies = wait(model, &|| Shares::Even);
     model.check_and_note_uids(&copies);
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
-use crate::harness::{Cluster, Fleet, block_on, consistently, eventually};
+use crate::harness::{Cluster, Fleet, block_on, eventually};
 
 pub type Writes = BTreeMap<(usize, String), u64>;
 
@@ -27,26 +29,27 @@ pub fn count(servers: &[Cluster]) -> Writes {
     counts
 }
 
-/// Requires that `now` goes on giving `before`.
+/// Requires that `now` still gives `before` after `seconds`. Counts never fall, so one look misses nothing.
 #[track_caller]
 pub fn expect_none(before: &Writes, seconds: u64, now: impl Fn() -> Writes) {
-    consistently("no write", seconds, || {
-        let more: Vec<_> = now().into_iter().filter(|(key, count)| before.get(key) != Some(count)).collect();
-        ensure!(more.is_empty(), "{more:?} were written; before, {before:?}");
-        Ok(())
-    });
+    sleep(Duration::from_secs(seconds));
+    let more: Vec<_> = now().into_iter().filter(|(key, count)| before.get(key) != Some(count)).collect();
+    assert!(more.is_empty(), "{more:?} were written; before, {before:?}");
 }
 
 /// The counts, once they have stood still for longer than any report is put off.
 pub fn when_quiet(servers: &[Cluster]) -> Writes {
-    let (mut last, mut since) = (Writes::new(), std::time::Instant::now());
+    let (mut last, mut since) = (count(servers), Instant::now());
     eventually("writes to stop", || {
-        let now = count(servers);
+        // A page of metrics is costly to make, so they are read seldom.
+        sleep(Duration::from_secs(2));
+        let (lull, now) = (since.elapsed(), count(servers));
         if now != last {
-            (last, since) = (now, std::time::Instant::now());
+            (last, since) = (now, Instant::now());
+            bail!("they go on: {last:?}");
         }
-        ensure!(since.elapsed().as_secs() >= 6, "they go on: {last:?}");
-        Ok(last.clone())
+        ensure!(lull.as_secs() >= 6, "they have only just stopped");
+        Ok(now)
     })
 }
 

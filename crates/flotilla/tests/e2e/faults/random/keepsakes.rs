@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use flotilla_object::ObjectExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{Cluster, eventually};
+use crate::harness::{Cluster, block_on, eventually};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 
@@ -43,7 +43,13 @@ impl Keepsakes {
             plane.within("default").expect_event(&plane.namespace, &kept);
         }
         eventually("the namespace to go where it holds nothing", || {
-            ensure!(members[2].get("Namespace", &plane.namespace).is_none_or(|it| it.is_terminating()));
+            // No controller lets deleted claims go on a bare member. Its attempts on the namespace would never end,
+            // and would count among the writes of the next seed.
+            for claim in members[2].list(CLAIM).iter().filter(|it| it.is_terminating()) {
+                let release = json!({"metadata": {"finalizers": null}});
+                block_on(members[2].api(CLAIM).merge_patch::<Value>(claim.name(), &release))?;
+            }
+            ensure!(members[2].get("Namespace", &plane.namespace).is_none(), "it is still there");
             Ok(())
         });
         self.0.retain(|(_, kind, _), _| kind != CLAIM);

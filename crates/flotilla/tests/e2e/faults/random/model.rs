@@ -58,14 +58,13 @@ impl Edit {
     }
 }
 
-#[derive(Clone)]
 struct Template {
     group: &'static str,
     replicas: i64,
     tag: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Model {
     templates: BTreeMap<String, Template>,
     placements: BTreeMap<&'static str, BTreeSet<&'static str>>,
@@ -74,8 +73,13 @@ pub struct Model {
     cold: BTreeSet<&'static str>,
     /// The copies that have been called for without a break since they were seen.
     uids: BTreeMap<(String, &'static str), String>,
-    /// Replicas that were divided while a member was not ready stay where they went, so only their sum is known.
-    had_outage: bool,
+}
+
+/// How many of a divided template's replicas each member is to have.
+pub enum Shares {
+    Even,
+    /// As these bindings say. Replicas that were divided while a member was not ready stay where they went.
+    Bound(Vec<Value>),
 }
 
 impl Model {
@@ -136,9 +140,18 @@ impl Model {
             .retain(|(name, member), _| templates.get(name).is_some_and(|it| placements[it.group].contains(member)));
     }
 
-    pub fn note_outage(&mut self) {
-        self.had_outage = true;
+    /// Asks for every divided template to be divided anew. A member whose share was none meanwhile gets a new copy.
+    pub fn rebalance(&mut self, name: &str, namespace: &str) -> Option<Edit> {
         self.uids.retain(|(name, _), _| self.templates[name].group != "divided");
+        let divided = self.templates.iter().filter(|(_, it)| it.group == "divided");
+        let workloads = Vec::from_iter(divided.map(
+            |(name, _)| json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": name}),
+        ));
+        workloads.first()?;
+        Some(Edit::Apply(json!({
+            "apiVersion": "apps.karmada.io/v1alpha1", "kind": "WorkloadRebalancer", "metadata": {"name": name},
+            "spec": {"workloads": workloads},
+        })))
     }
 
     pub fn undo_cluster_edits(&self) -> Vec<Edit> {
@@ -146,14 +159,14 @@ impl Model {
     }
 
     /// `copies` has each member's Deployments.
-    pub fn check(&self, copies: &[Vec<Value>]) -> Result<()> {
+    pub fn check(&self, copies: &[Vec<Value>], shares: &Shares) -> Result<()> {
         for (name, template) in self.templates.iter().filter(|(_, it)| it.group == "divided") {
             let sum: i64 = copies.iter().filter_map(|copies| replicas(copies, name)).sum();
             ensure!(sum == template.replicas, "{name} has {sum} replicas, and should have {}", template.replicas);
         }
         for (member, copies) in MEMBERS.iter().zip(copies) {
             let placed = self.templates.iter().filter(|(_, it)| self.placements[it.group].contains(member));
-            let expected = Vec::from_iter(placed.filter_map(|(name, it)| self.expected(name, it, member, copies)));
+            let expected = Vec::from_iter(placed.filter_map(|(name, it)| self.expected(name, it, member, shares)));
             let seen = |it: &Value| {
                 let (spec, image) = (&it["spec"], &it["spec"]["template"]["spec"]["containers"][0]["image"]);
                 json!([it.name(), spec["replicas"], image, spec["minReadySeconds"]])
@@ -171,10 +184,13 @@ impl Model {
         }
     }
 
-    fn expected(&self, name: &str, template: &Template, member: &str, copies: &[Value]) -> Option<Value> {
-        let share = match template.group {
-            "divided" if self.had_outage => replicas(copies, name)?,
-            "divided" => template.replicas / self.placements[template.group].len() as i64,
+    fn expected(&self, name: &str, template: &Template, member: &str, shares: &Shares) -> Option<Value> {
+        let share = match (template.group, shares) {
+            ("divided", Shares::Bound(bindings)) => {
+                let binding = bindings.iter().find(|it| it.name() == format!("{name}-deployment"))?;
+                binding.list_at(&["spec", "clusters"]).iter().find(|it| it["name"] == member)?["replicas"].as_i64()?
+            }
+            ("divided", Shares::Even) => template.replicas / self.placements[template.group].len() as i64,
             _ => template.replicas,
         };
         let overridden = self.overridden.filter(|_| self.cold.contains(member));

@@ -3,7 +3,7 @@
 //! The members run no controllers, so a replica is ready only when it is made so here. Between two such steps the
 //! count can only fall, which is why reading the members one after another cannot raise a false alarm.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use flotilla_object::ObjectExt;
 use serde_json::{Value, json};
 
@@ -32,11 +32,16 @@ pub(super) fn run(
         }
     }
     faults.mend();
+}
+
+/// Makes replicas ready one at a time, until nothing moves and `arrived` succeeds.
+pub(super) fn finish<T>(plane: &Cluster, members: &[Cluster], model: &Model, arrived: impl Fn() -> Result<T>) -> T {
     eventually("every move to end", || {
         members.iter().for_each(|member| ripen(member, 1));
         check(members, model);
-        at_rest(plane)
-    });
+        at_rest(plane)?;
+        arrived()
+    })
 }
 
 fn ripen_all(plane: &Cluster, members: &[Cluster]) {
@@ -47,7 +52,7 @@ fn ripen_all(plane: &Cluster, members: &[Cluster]) {
 }
 
 /// Every binding of a Deployment speaks of its present state, has only healthy copies, and moves nothing.
-fn at_rest(plane: &Cluster) -> anyhow::Result<()> {
+fn at_rest(plane: &Cluster) -> Result<()> {
     let policies = plane.list("PropagationPolicy");
     for binding in plane.list("ResourceBinding").iter().filter(|it| it["spec"]["resource"]["kind"] == "Deployment") {
         let is_placed = policies.iter().any(|policy| {
