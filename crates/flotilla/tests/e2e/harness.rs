@@ -8,7 +8,7 @@
 //! ```
 //!
 //! A test that stops processes, or changes clusters or anything else that others rely on, takes a
-//! [`Fleet::private`] instead. One that needs pods which really run takes a [`Host`].
+//! [`Fleet::private`] instead, or its turn on a [`Rota`]. One that needs pods which really run takes a [`Host`].
 
 pub mod at_rest;
 pub mod chart;
@@ -19,6 +19,7 @@ pub mod manifests;
 mod node;
 mod operator;
 pub mod pattern;
+mod rota;
 mod sandbox;
 mod standalone;
 
@@ -32,11 +33,12 @@ pub use self::cluster::Cluster;
 pub use self::fleet::Fleet;
 pub use self::host::Host;
 pub use self::operator::Operator;
+pub use self::rota::Rota;
 pub use self::sandbox::{Outcome, Run, Sandbox, servers};
 pub use self::standalone::{Standalone, issue, tether};
 
 /// Only a failing test waits this long, so it can allow for a busy machine.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Calls `check` until it succeeds, and returns its value.
 #[track_caller]

@@ -1,42 +1,17 @@
 //! Members that refuse, fight back, or lose an API.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-
 use flotilla_object::ObjectExt;
 use serde_json::{Value, json};
 
-use crate::harness::manifests::{deployment, policy, policy_on};
-use crate::harness::{Cluster, Fleet, block_on, consistently, eventually};
+use super::{FLEET, during};
+use crate::faults::stage;
+use crate::harness::manifests::{policy, policy_on};
+use crate::harness::{Cluster, block_on, consistently, eventually};
 use crate::webhook::Server;
 
-/// The control plane and both members in a new namespace, where `web` runs on both.
-pub fn stage(fleet: &Fleet, namespace: &str) -> [Cluster; 3] {
-    let [plane, one, two] = [fleet.plane.clone(), fleet.member(1), fleet.member(2)].map(|it| it.within(namespace));
-    plane.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
-    plane.apply(&policy_on("member1, member2"));
-    plane.apply(&deployment("web", 1, "web:1"));
-    plane.expect_condition("ResourceBinding", "web-deployment", "FullyApplied", true, "");
-    [plane, one, two]
-}
-
-/// Repeats `act` as fast as it goes while `meanwhile` runs.
-pub fn during<T>(act: impl Fn(u32) + Sync, meanwhile: impl FnOnce() -> T) -> T {
-    struct Ends<'a>(&'a AtomicBool);
-    impl Drop for Ends<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let over = AtomicBool::new(false);
-    thread::scope(|scope| {
-        scope.spawn(|| (0..20_000).take_while(|_| !over.load(Ordering::Relaxed)).for_each(&act));
-        let _ends = Ends(&over);
-        meanwhile()
-    })
-}
-
-pub fn a_member_that_answers_429_or_500_is_reported_and_retried(fleet: &Fleet) {
+#[test]
+fn a_member_that_answers_429_or_500_is_reported_and_retried() {
+    let fleet = &FLEET.turn();
     let [plane, one, two] = stage(fleet, "refusals");
     let uid = two.get("Deployment", "web").unwrap().uid().to_owned();
     let (server, kind, mut replicas) = (Server::start("fault"), "ValidatingWebhookConfiguration", 1);
@@ -64,7 +39,9 @@ pub fn a_member_that_answers_429_or_500_is_reported_and_retried(fleet: &Fleet) {
     }
 }
 
-pub fn a_field_that_the_member_keeps_rewriting_starts_no_hot_loop(fleet: &Fleet) {
+#[test]
+fn a_field_that_the_member_keeps_rewriting_starts_no_hot_loop() {
+    let fleet = &FLEET.turn();
     let [plane, one, _] = stage(fleet, "fight");
     let rewrite = |_| drop(one.patch("Deployment", "web", "{spec: {replicas: 7}}"));
     during(rewrite, || {
@@ -82,7 +59,9 @@ pub fn a_field_that_the_member_keeps_rewriting_starts_no_hot_loop(fleet: &Fleet)
     plane.expect_condition("ResourceBinding", "web-deployment", "FullyApplied", true, "");
 }
 
-pub fn a_preserving_work_is_deleted_through_write_conflicts(fleet: &Fleet) {
+#[test]
+fn a_preserving_work_is_deleted_through_write_conflicts() {
+    let fleet = &FLEET.turn();
     let [plane, one, _] = stage(fleet, "preserve");
     plane.apply(&policy("preserveResourcesOnDeletion: true, placement: {clusterAffinity: {clusterNames: [member1]}}"));
     let copy = one.get("Deployment", "web").unwrap();
@@ -107,7 +86,9 @@ pub fn a_preserving_work_is_deleted_through_write_conflicts(fleet: &Fleet) {
     assert_eq!(one.check("Deployment", "web", &released).unwrap().label("karmada.io/managed"), None);
 }
 
-pub fn a_removed_crd_and_a_lost_api_group_take_nothing_else_with_them(fleet: &Fleet) {
+#[test]
+fn a_removed_crd_and_a_lost_api_group_take_nothing_else_with_them() {
+    let fleet = &FLEET.turn();
     let [plane, one, two] = stage(fleet, "kinds");
     let crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: kites.example.com},
         spec: {group: example.com, scope: Namespaced, names: {kind: Kite, plural: kites}, versions: [{name: v1,
@@ -145,7 +126,9 @@ pub fn a_removed_crd_and_a_lost_api_group_take_nothing_else_with_them(fleet: &Fl
     assert_eq!(uids(), before);
 }
 
-pub fn unjoin_names_a_revoked_role_and_spares_the_members_own_objects(fleet: &Fleet) {
+#[test]
+fn unjoin_names_a_revoked_role_and_spares_the_members_own_objects() {
+    let fleet = &FLEET.turn();
     let [plane, one, two] = stage(fleet, "leaving");
     one.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: mine}}");
     fleet.flotilla("unjoin member1 --cluster-context member1 --delete-workloads --wait 90s").succeeds();
@@ -162,4 +145,9 @@ pub fn unjoin_names_a_revoked_role_and_spares_the_members_own_objects(fleet: &Fl
     forced.succeeds().says("unjoined by force").says("Deployment.apps leaving/web");
     plane.expect_absent("Cluster", "member2");
     two.check("Deployment", "web", "{}").unwrap();
+
+    plane.expect_absent("Namespace", "karmada-es-member2");
+    one.expect_absent("Namespace", "karmada-cluster");
+    fleet.flotilla("up --members 2").succeeds();
+    one.expect("Deployment", "web", "{}");
 }

@@ -6,12 +6,18 @@ use std::net::{TcpListener, TcpStream};
 
 use anyhow::{Result, ensure};
 
-use super::writes;
-use crate::harness::{Fleet, eventually};
+use super::FLEET;
+use crate::faults::{stage, writes};
+use crate::harness::eventually;
 
 const LEASE: &str = "karmada-controller-manager";
 
-pub fn a_second_replica_takes_over_from_a_frozen_leader_and_the_first_from_a_killed_one(fleet: &Fleet) {
+#[test]
+fn a_second_replica_takes_over_from_a_frozen_leader_and_the_first_from_a_killed_one() {
+    let fleet = &FLEET.turn();
+    let [plane, ..] = stage(fleet, "leaders");
+    plane.patch("Deployment", "web", "{spec: {replicas: 2}}");
+    plane.expect_ready("web", &[2, 2]);
     let [hooks, status] =
         [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap());
     let first = fleet.processes().into_iter().find(|process| process.contains(" serve ")).unwrap();
@@ -34,9 +40,9 @@ pub fn a_second_replica_takes_over_from_a_frozen_leader_and_the_first_from_a_kil
     fleet.freeze("flotilla", true);
     leases.expect("Lease", LEASE, "{spec: {holderIdentity: second}}");
     // The frozen one will wake to find both edits unread, and the first of them out of date.
-    fleet.plane.patch("Deployment", "web", "{spec: {replicas: 3}}");
-    fleet.plane.patch("Deployment", "web", "{spec: {replicas: 1}}");
-    fleet.plane.expect_ready("web", &[1, 1]);
+    plane.patch("Deployment", "web", "{spec: {replicas: 3}}");
+    plane.patch("Deployment", "web", "{spec: {replicas: 1}}");
+    plane.expect_ready("web", &[1, 1]);
     let metrics = page("/metrics").unwrap();
     assert!(metrics.contains("cluster_ready_state{member_cluster=\"member1\"} 1"), "{metrics}");
     // Every replica keeps the registrations, and these two advertise different addresses.
@@ -57,8 +63,8 @@ pub fn a_second_replica_takes_over_from_a_frozen_leader_and_the_first_from_a_kil
     let log = fs::read_to_string(fleet.path("second.log")).unwrap();
     assert!(log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()), "{log}");
     leases.expect("Lease", LEASE, "{spec: {holderIdentity: flotilla-local}}");
-    fleet.plane.patch("Deployment", "web", "{spec: {replicas: 2}}");
-    fleet.plane.expect_ready("web", &[2, 2]);
+    plane.patch("Deployment", "web", "{spec: {replicas: 2}}");
+    plane.expect_ready("web", &[2, 2]);
 }
 
 /// Ends with the test, however that ends.

@@ -11,8 +11,8 @@ use flotilla_runtime::Client;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::members::{during, stage};
-use super::writes;
+use super::{FLEET, during};
+use crate::faults::{stage, writes};
 use crate::harness::manifests::{deployment, policy_on};
 use crate::harness::{Cluster, Fleet, block_on, consistently, eventually};
 
@@ -29,8 +29,25 @@ fn expect_applied(plane: &Cluster, bursts: u32) {
     }
 }
 
-pub fn a_hung_member_holds_up_no_other_and_is_not_reported_applied(fleet: &Fleet) {
+/// As [`stage`], with at least `count` more Deployments. They are costly to make, so two tests share them.
+fn many(fleet: &Fleet, count: u32) -> [Cluster; 3] {
     let [plane, one, two] = stage(fleet, "many");
+    let present = deployments(&plane);
+    let missing = (1..=count).map(|number| format!("burst-{number}")).filter(|name| !present.contains_key(name));
+    missing.for_each(|name| plane.apply(&deployment(&name, 0, "web:1")));
+    expect_applied(&plane, count);
+    eventually("every copy", || {
+        let wanted = deployments(&plane);
+        ensure!([&one, &two].into_iter().all(|member| deployments(member).keys().eq(wanted.keys())));
+        Ok(())
+    });
+    [plane, one, two]
+}
+
+#[test]
+fn a_hung_member_holds_up_no_other_and_is_not_reported_applied() {
+    let fleet = &FLEET.turn();
+    let [plane, one, two] = stage(fleet, "hung");
     fleet.freeze("member2", true);
     (1..=50).for_each(|number| plane.apply(&deployment(&format!("burst-{number}"), 0, "web:1")));
     one.expect("Deployment", "burst-50", "{}");
@@ -49,8 +66,10 @@ pub fn a_hung_member_holds_up_no_other_and_is_not_reported_applied(fleet: &Fleet
     assert_eq!(two.list("Deployment").len(), 51);
 }
 
-pub fn restarts_and_compaction_under_load_lose_nothing(fleet: &Fleet) {
-    let [plane, one, two] = [fleet.plane.clone(), fleet.member(1), fleet.member(2)].map(|it| it.within("many"));
+#[test]
+fn restarts_and_compaction_under_load_lose_nothing() {
+    let fleet = &FLEET.turn();
+    let [plane, one, two] = many(fleet, 50);
     let (before, api, edits) = ([&one, &two].map(deployments), plane.api("Deployment"), Mutex::new(0));
     let edit = |count: u32| {
         let patch = json!({"spec": {"replicas": count}});
@@ -105,10 +124,10 @@ fn compact(fleet: &Fleet) {
     call("/v3/kv/compaction", json!({"revision": now["header"]["revision"], "physical": true}));
 }
 
-pub fn a_restart_with_200_deployments_writes_nothing(fleet: &Fleet) {
-    let plane = fleet.plane.within("many");
-    (51..200).for_each(|number| plane.apply(&deployment(&format!("burst-{number}"), 0, "web:1")));
-    expect_applied(&plane, 199);
+#[test]
+fn a_restart_with_200_deployments_writes_nothing() {
+    let fleet = &FLEET.turn();
+    let [plane, _, two] = many(fleet, 199);
     let servers = writes::servers(fleet, 2);
     let before = writes::when_quiet(&servers);
     assert!(before.contains_key(&(0, "works".into())) && before.contains_key(&(1, "deployments".into())), "{before:?}");
@@ -117,11 +136,12 @@ pub fn a_restart_with_200_deployments_writes_nothing(fleet: &Fleet) {
 
     writes::restart(fleet, 0);
     plane.apply(&deployment("fresh", 0, "web:1"));
-    fleet.member(2).within("many").expect("Deployment", "fresh", "{}");
-    fleet.plane.delete("Namespace", "many");
+    two.expect("Deployment", "fresh", "{}");
 }
 
-pub fn an_undecodable_object_holds_back_only_what_rests_on_it(fleet: &Fleet) {
+#[test]
+fn an_undecodable_object_holds_back_only_what_rests_on_it() {
+    let fleet = &FLEET.turn();
     let [plane, _, two] = stage(fleet, "unreadable");
     let uid = two.get("Deployment", "web").unwrap()["metadata"]["uid"].clone();
     plane.apply(&policy_on("member1").replace("name: all", "name: fallback"));
@@ -152,7 +172,9 @@ pub fn an_undecodable_object_holds_back_only_what_rests_on_it(fleet: &Fleet) {
     assert_eq!(two.expect("Deployment", "web", "{spec: {replicas: 3}}")["metadata"]["uid"], uid);
 }
 
-pub fn a_watch_that_lags_behind_another_deletes_no_copy(fleet: &Fleet) {
+#[test]
+fn a_watch_that_lags_behind_another_deletes_no_copy() {
+    let fleet = &FLEET.turn();
     let [plane, _, two] = stage(fleet, "lagging");
     let selecting = |group: &str, clusters: &str| {
         let selector = format!("kind: Deployment, labelSelector: {{matchLabels: {{group: {group}}}}}");
@@ -183,4 +205,5 @@ pub fn a_watch_that_lags_behind_another_deletes_no_copy(fleet: &Fleet) {
     fleet.freeze("flotilla", false);
     assert_eq!(two.expect("Deployment", "web", &follows("new"))["metadata"]["uid"], uid);
     plane.expect("ValidatingWebhookConfiguration", "validating-config", "{}");
+    plane.expect("MutatingWebhookConfiguration", "mutating-config", "{}");
 }
