@@ -136,21 +136,22 @@ fn replicas_that_stay_unschedulable_move_and_do_not_come_back() {
     plane.apply(&pinned("member1"));
     plane.apply(&first_example("estimation"));
     plane.apply(&deployment("web", 6, "web:1"));
-    let share = one.expect("Deployment", "web", "{}").int_at(&["spec", "replicas"]).unwrap();
+    let copy = one.expect("Deployment", "web", "{}");
+    let share = copy.int_at(&["spec", "replicas"]).unwrap();
+    // Nothing moves from a cluster whose dispatching is suspended. So the pods, aged one by one, go in one step.
+    let policy = plane.list("PropagationPolicy")[0].name().to_owned();
+    let (works, work) = (plane.within("karmada-es-member1"), copy.annotation("work.karmada.io/name").unwrap());
+    plane.patch(
+        "PropagationPolicy",
+        &policy,
+        "{spec: {suspension: {dispatchingOnClusters: {clusterNames: [member1]}}}}",
+    );
+    works.expect_condition("Work", work, "Dispatching", false, "");
     age(&one, share.try_into().unwrap());
+    plane.patch("PropagationPolicy", &policy, "{spec: {suspension: null}}");
     two.expect("Deployment", "web", "{status: {readyReplicas: 6}}");
     one.expect_absent("Deployment", "web");
-    // The pods were aged one by one, so they may have moved in several steps, each with its event.
-    eventually("the events to count every replica that moved", || {
-        let events = plane.list("Event.");
-        let moved = events.iter().filter_map(|event| {
-            let (_, count) = event.str_at(&["message"]).strip_suffix(" from member1")?.split_once("unschedulable: ")?;
-            count.parse::<i64>().ok()
-        });
-        let moved = Vec::from_iter(moved);
-        ensure!(moved.iter().sum::<i64>() == share, "they tell of {moved:?}, and the share was {share}");
-        Ok(())
-    });
+    plane.expect_event("web", &format!("unschedulable: {share} from member1"));
 
     plane.apply(&pinned("member1, member2"));
     age(&two, 1);
