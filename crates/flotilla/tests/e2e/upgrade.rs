@@ -92,7 +92,7 @@ fn identities(member: &Cluster) -> BTreeMap<String, String> {
 }
 
 #[test]
-#[ignore = "needs FLOTILLA_TEST_RELEASED, the binary that scripts/build-release.sh makes"]
+#[ignore = "needs FLOTILLA_TEST_RELEASED, the binary that scripts/build-last-release.sh makes"]
 fn a_directory_of_the_last_release_is_upgraded_and_encrypted_and_its_members_notice_nothing() {
     let sandbox = Sandbox::exclusive();
     sandbox.released("up --members 2").succeeds();

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use std::{env, fs, process, thread};
 
 use super::Run;
-use super::sandbox::FLOTILLA;
+use super::sandbox::{FLOTILLA, THRIFT};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/host-cluster.sh");
 /// Runs when its input ends, which a killed test run causes just as a finished one does.
@@ -98,7 +98,7 @@ impl Node {
         let mut janitor = janitor.spawn().unwrap();
         thread::spawn(move || janitor.wait());
         // Its logs go with it, so they are shown now.
-        let up = self.script("up").0.output().unwrap();
+        let up = self.script("up").0.envs(THRIFT).output().unwrap();
         if !up.status.success() {
             let logs = env::temp_dir().join(format!("{}.state/log", self.name));
             let tails = Command::new("sh").args(["-c", r#"tail -n 15 "$0"/*.log"#]).arg(logs).output().unwrap();
@@ -111,7 +111,9 @@ impl Node {
         let present = self.run("ctr").args("-n k8s.io images list --quiet").succeeds().stdout;
         let load = |image: &str, files: &[PathBuf]| {
             if !present.lines().any(|line| line == image) {
-                self.load(image, files);
+                let mut load = files.iter().fold(self.script("load-image").arg(image), Run::arg);
+                load.0.envs(THRIFT);
+                load.succeeds();
             }
         };
         let bin = |version: &str, program: &str| self.programs.join(version).join("bin").join(program);

@@ -40,7 +40,8 @@ pub fn servers() -> &'static BTreeMap<String, PathBuf> {
 
 /// The binary of the last release.
 pub(super) fn released() -> String {
-    env::var("FLOTILLA_TEST_RELEASED").expect("set FLOTILLA_TEST_RELEASED to what scripts/build-release.sh has made")
+    env::var("FLOTILLA_TEST_RELEASED")
+        .expect("set FLOTILLA_TEST_RELEASED to what scripts/build-last-release.sh has made")
 }
 
 fn turn(what: &str) -> File {
@@ -73,10 +74,10 @@ impl Sandbox {
         Self { root, janitor: janitor.spawn().unwrap(), lifeline: Some(lifeline), _turn: None }
     }
 
-    /// For a test with servers of its own. Two such tests run at once, since more would fill a small machine.
+    /// For a test with servers of its own. Three such tests run at once, since more would fill a small machine.
     pub fn exclusive() -> Self {
         servers();
-        let turns = ["private-fleet", "second-fleet"].map(turn);
+        let turns = ["first-fleet", "second-fleet", "third-fleet"].map(turn);
         let free = loop {
             match turns.iter().position(|turn| turn.try_lock().is_ok()) {
                 Some(free) => break free,

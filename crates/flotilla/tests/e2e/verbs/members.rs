@@ -13,7 +13,7 @@ fn members_are_promoted_from_tainted_and_missed() {
     taints_come_and_go(&fleet);
 
     fleet.freeze("member2", true);
-    let partial = verb(&fleet, "get deploy -s members --request-timeout 3s").outcome();
+    let partial = verb(&fleet, "get deploy -s members --request-timeout 10s").outcome();
     assert!(
         !partial.0 && partial.1.says("web member1").stderr.contains("cluster member2 did not answer"),
         "{partial:?}"

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Builds the last release from this repository's history, for the tests of upgrades (FLOTILLA_TEST_RELEASED).
 #
-#   build-release.sh FILE
+#   build-last-release.sh FILE
 #
-# Run it after `cargo test --workspace --no-run`, with the same environment, and only Flotilla's own crates are
-# compiled. It works on a copy of the built dependencies: in one target directory, both versions of a crate would
-# have the same file names.
+# Run it after `cargo test --workspace --no-run`, with the same environment. Then it compiles only Flotilla's own
+# crates, and the dependencies whose version, features or profile have changed since. It works on a copy of the built
+# ones: in one target directory, both versions of a crate would have the same file names.
 set -euo pipefail
 
 RELEASE=060a951
@@ -17,7 +17,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 if ! git cat-file -e "$RELEASE^{commit}" 2>/dev/null; then
-  echo "build-release: this clone lacks the commit $RELEASE; run git fetch --unshallow" >&2
+  echo "build-last-release: this clone lacks the commit $RELEASE; run git fetch --unshallow" >&2
   exit 1
 fi
 git archive "$RELEASE" | tar -x -C "$work"
