@@ -28,10 +28,15 @@ pub struct Arrivals {
 impl Arrivals {
     /// Counts the copies in `path`, which must not have any yet.
     pub fn watch(fleet: &Fleet, path: &'static str) -> Self {
-        let members = fleet.members.iter().cloned().map(|member| {
+        Self::of(&fleet.members, path, "karmada.io/managed")
+    }
+
+    /// As [`Self::watch`], for the objects that `selector` matches by label.
+    pub fn of(members: &[Client], path: &'static str, selector: &'static str) -> Self {
+        let members = members.iter().cloned().map(|member| {
             let (sender, tally) = watch::channel(Tally::default());
             let task = Task::spawn(async move {
-                let failure = follow(&member, path, &sender).await.err().map(|error| format!("{error:#}"));
+                let failure = follow(&member, path, selector, &sender).await.err().map(|error| format!("{error:#}"));
                 sender.send_modify(|tally| tally.failure = failure);
             });
             (tally, task)
@@ -41,12 +46,13 @@ impl Arrivals {
 
     /// Waits until every member has had this many objects.
     pub async fn created(&self, count: usize) -> Result<()> {
-        self.reach(count, |tally| tally.created).await
+        self.reach(|_| count, |tally| tally.created).await
     }
 
-    /// Waits until every member has had this many updates.
-    pub async fn updated(&self, count: usize) -> Result<()> {
-        self.reach(count, |tally| tally.updated).await
+    /// Waits until every member has had one more update than when this was called.
+    pub fn next_update(&self) -> impl Future<Output = Result<()>> {
+        let before = Vec::from_iter(self.members.iter().map(|(tally, _)| tally.borrow().updated));
+        self.reach(move |member| before[member] + 1, |tally| tally.updated)
     }
 
     /// The most updates that any member has had.
@@ -54,9 +60,9 @@ impl Arrivals {
         self.members.iter().map(|(tally, _)| tally.borrow().updated).max().unwrap_or_default()
     }
 
-    async fn reach(&self, count: usize, read: fn(&Tally) -> usize) -> Result<()> {
-        for (tally, _) in &self.members {
-            let mut tally = tally.clone();
+    async fn reach(&self, goal: impl Fn(usize) -> usize, read: fn(&Tally) -> usize) -> Result<()> {
+        for (member, (tally, _)) in self.members.iter().enumerate() {
+            let (mut tally, count) = (tally.clone(), goal(member));
             loop {
                 let seen = match &*tally.borrow_and_update() {
                     Tally { failure: Some(why), .. } => bail!("cannot watch a member: {why}"),
@@ -74,10 +80,10 @@ impl Arrivals {
     }
 }
 
-async fn follow(member: &Client, path: &str, tally: &watch::Sender<Tally>) -> Result<()> {
+async fn follow(member: &Client, path: &str, selector: &str, tally: &watch::Sender<Tally>) -> Result<()> {
     let mut position = "0".to_owned();
     loop {
-        let path = format!("{path}?watch=true&labelSelector=karmada.io/managed&resourceVersion={position}");
+        let path = format!("{path}?watch=true&labelSelector={selector}&resourceVersion={position}");
         let (mut body, mut line, mut last) = (member.stream(&path, METADATA).await?, Vec::new(), Vec::new());
         while let Some(frame) = body.frame().await {
             let data = frame?.into_data().unwrap_or_default();

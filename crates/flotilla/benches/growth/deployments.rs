@@ -3,12 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use http::Method;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use crate::arrivals::Arrivals;
 use crate::fleet::Fleet;
+use crate::load;
 use crate::manifests::{self, DEPLOYMENTS, Series};
 use crate::report::{GROWTH, Report};
 use crate::{Options, Scenario};
@@ -16,9 +15,6 @@ use crate::{Options, Scenario};
 const MOST_WRITES: f64 = 12.0;
 /// In MiB: an eighth of what Karmada's own processes hold with 1,000 Deployments.
 const MOST_MEMORY: f64 = 70.0;
-const UPDATES: usize = 21;
-/// Lets an update's status come back, so that the next is measured alone.
-const BETWEEN_UPDATES: Duration = Duration::from_millis(300);
 
 pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let (few, many) = (options.scaled(1000), options.scaled(10_000));
@@ -35,7 +31,8 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     first.tell(report, "an object", Some(MOST_WRITES));
     report.figure("memory before", empty, "MiB");
     report.at_most("memory after", with_few, "MiB", MOST_MEMORY);
-    report.figure("one update, median", update(&fleet, &deployment, &arrivals, few).await?, "ms");
+    let update = load::update(std::slice::from_ref(&fleet.plane), &deployment, &arrivals, few).await?;
+    report.figure("one update, median", update, "ms");
 
     report.section(&format!("deployments: {} more, to make {many}", many - few));
     let second = fleet.burst(&[&deployment], few + 1..many + 1, &[&arrivals]).await?;
@@ -57,21 +54,6 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
         restart(&mut fleet, &deployment, &arrivals, many + 1, report).await?;
     }
     Ok(())
-}
-
-/// The median of the milliseconds until the last member has a new image.
-async fn update(fleet: &Fleet, deployment: &Series, arrivals: &Arrivals, count: usize) -> Result<f64> {
-    let mut times = Vec::new();
-    for tag in 1..=UPDATES {
-        let (number, before, started) = (tag % count, arrivals.updates(), Instant::now());
-        let (path, patch) = (format!("{DEPLOYMENTS}/app-{number}"), deployment.body.fill(&[number, tag]));
-        fleet.plane.send(Method::PATCH, &path, "application/merge-patch+json", patch).await?;
-        arrivals.updated(before + 1).await?;
-        times.push(started.elapsed());
-        sleep(BETWEEN_UPDATES).await;
-    }
-    times.sort();
-    Ok(times[UPDATES / 2].as_secs_f64() * 1000.0)
 }
 
 async fn restart(

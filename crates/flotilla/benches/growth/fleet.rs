@@ -15,6 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::manifests::NAMESPACE;
+use crate::process::Process;
 use crate::serve::Serve;
 
 /// Runs when its input ends, which a benchmark that is killed causes too.
@@ -44,16 +45,13 @@ impl Fleet {
 
         let (names, mut members) = (Vec::from_iter((1..=count).map(member_name)), Vec::new());
         for name in &names {
-            let member = Client::connect(Some(&kubeconfig), Some(name)).await?;
-            let namespaces = member.api(&builtin::NAMESPACE, "");
-            let is_there = async || namespaces.get::<Value>(NAMESPACE).await?.context("it is not there");
-            wait::until("the namespace", PATIENCE, is_there).await?;
-            members.push(member);
+            members.push(Client::connect(Some(&kubeconfig), Some(name)).await?);
         }
+        await_namespace(&members).await?;
         let state: Value = serde_json::from_slice(&fs::read(home.dir.join("flotilla-state.json"))?)?;
         let port = state.int_at(&["ports", "flotilla-status"]).context("the state names no status port")?;
         let status = Endpoint { url: format!("http://127.0.0.1:{port}"), ..Endpoint::default() }.connect()?;
-        Ok(Self { plane, names, members, serve: Serve { pid: home.pid()?, status }, home })
+        Ok(Self { plane, names, members, serve: Serve { process: home.process("flotilla")?, status }, home })
     }
 
     /// Stops `serve` and starts it again, calling `on_ready` the moment that it is ready.
@@ -70,9 +68,32 @@ impl Fleet {
             on_ready(self).await.map(|()| ready)
         };
         let ((), ready) = tokio::try_join!(self.home.up(&[]), readiness)?;
-        self.serve.pid = self.home.pid()?;
+        self.serve.process = self.home.process("flotilla")?;
         Ok((started, ready))
     }
+
+    /// The processes that store the control plane's objects.
+    pub fn store(&self) -> Result<Vec<Process>> {
+        ["kube-controller-manager", "kube-apiserver", "etcd"].into_iter().map(|name| self.home.process(name)).collect()
+    }
+
+    /// Leaves only the members running.
+    pub fn kill_the_plane(&self) -> Result<()> {
+        for process in [self.serve.process].into_iter().chain(self.store()?) {
+            kill_process(Pid::from_raw(process.pid).context("no process id")?, Signal::KILL)?;
+        }
+        Ok(())
+    }
+}
+
+/// Waits until each member has the benchmark's namespace.
+pub async fn await_namespace(members: &[Client]) -> Result<()> {
+    for member in members {
+        let namespaces = member.api(&builtin::NAMESPACE, "");
+        let is_there = async || namespaces.get::<Value>(NAMESPACE).await?.context("it is not there");
+        wait::until("the namespace", PATIENCE, is_there).await?;
+    }
+    Ok(())
 }
 
 struct Home {
@@ -112,8 +133,8 @@ impl Home {
         log.lines().filter(|line| line.contains(" WARN ") || line.contains(" ERROR ")).map(Into::into).collect()
     }
 
-    fn pid(&self) -> Result<i32> {
-        Ok(fs::read_to_string(self.dir.join("flotilla.pid"))?.trim().parse()?)
+    fn process(&self, name: &str) -> Result<Process> {
+        Ok(Process { pid: fs::read_to_string(self.dir.join(format!("{name}.pid")))?.trim().parse()? })
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use flotilla_object::ObjectExt;
+use flotilla_runtime::Client;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::Value;
@@ -24,7 +25,10 @@ const IDLE_REVISIONS: u64 = 2;
 const IDLE_CPU: Duration = Duration::from_millis(30);
 /// So long a lull is taken for the end.
 const LULL: Duration = Duration::from_secs(3);
-const LONGEST_UNREST: Duration = Duration::from_secs(3600);
+pub const LONGEST_UNREST: Duration = Duration::from_secs(3600);
+const UPDATES: usize = 21;
+/// Lets an update's status come back, so that the next is measured alone.
+const BETWEEN_UPDATES: Duration = Duration::from_millis(300);
 
 /// When the control plane last stored more than heartbeats, and when `serve` last did anything.
 pub struct Rest {
@@ -47,13 +51,7 @@ pub struct Burst {
 impl Fleet {
     /// For each number, creates one object of each series, in their order.
     pub async fn create(&self, all: &[&Series], numbers: Range<usize>) -> Result<()> {
-        let create = async |number| {
-            for Series { path, body } in all {
-                self.plane.send(Method::POST, path, "application/json", body.fill(&[number, 0])).await?;
-            }
-            Ok(())
-        };
-        stream::iter(numbers).map(create).buffer_unordered(WRITERS).try_collect().await
+        create(std::slice::from_ref(&self.plane), all, numbers).await
     }
 
     /// Creates objects, and follows them to the members and their status back. All lower numbers must have arrived.
@@ -78,12 +76,12 @@ impl Fleet {
     pub async fn rest_within(&self, idle_cpu: Duration) -> Result<Rest> {
         let began = Instant::now();
         let mut rest = Rest { last_write: began, last_work: began };
-        let mut before = (self.revision().await?, self.serve.cpu()?);
+        let mut before = (revision(&self.plane).await?, self.serve.cpu()?);
         // The queues have no depth until the caches have loaded.
         while rest.last_work.elapsed() < LULL || self.serve.metric("workqueue_depth").await? != Some(0.0) {
             ensure!(began.elapsed() < LONGEST_UNREST, "the control plane does not come to rest");
             sleep(GLANCE).await;
-            let now = (self.revision().await?, self.serve.cpu()?);
+            let now = (revision(&self.plane).await?, self.serve.cpu()?);
             if now.0 > before.0 + IDLE_REVISIONS {
                 (rest.last_write, rest.last_work) = (Instant::now(), Instant::now());
             } else if now.1 > before.1 + idle_cpu {
@@ -94,9 +92,52 @@ impl Fleet {
         Ok(rest)
     }
 
-    /// What the control plane's API server has counted, leases and access reviews aside.
     pub async fn writes(&self) -> Result<Writes> {
-        let (page, mut writes) = (self.plane.get("/metrics", "text/plain").await?, BTreeMap::new());
+        Writes::of(&self.plane).await
+    }
+}
+
+/// For each number, creates one object of each series on each of `servers`, in their order.
+pub async fn create(servers: &[Client], all: &[&Series], numbers: Range<usize>) -> Result<()> {
+    let create = async |number| {
+        for Series { path, body } in all {
+            for server in servers {
+                server.send(Method::POST, path, "application/json", body.fill(&[number, 0])).await?;
+            }
+        }
+        Ok(())
+    };
+    stream::iter(numbers).map(create).buffer_unordered(WRITERS).try_collect().await
+}
+
+/// Gives one of `count` Deployments after another a new image on each of `servers`. The result is the median of the
+/// milliseconds until the last member has it.
+pub async fn update(servers: &[Client], deployment: &Series, arrivals: &Arrivals, count: usize) -> Result<f64> {
+    let mut times = Vec::new();
+    for tag in 1..=UPDATES {
+        let (number, arrival, started) = (tag % count, arrivals.next_update(), Instant::now());
+        let (path, patch) = (format!("{}/app-{number}", deployment.path), deployment.body.fill(&[number, tag]));
+        for server in servers {
+            server.send(Method::PATCH, &path, "application/merge-patch+json", patch.clone()).await?;
+        }
+        arrival.await?;
+        times.push(started.elapsed());
+        sleep(BETWEEN_UPDATES).await;
+    }
+    times.sort();
+    Ok(times[UPDATES / 2].as_secs_f64() * 1000.0)
+}
+
+/// etcd's revision counts every write, and an empty list tells it far more cheaply than the metrics would.
+pub async fn revision(server: &Client) -> Result<u64> {
+    let list: Value = server.get_json("/api/v1/namespaces/default/limitranges?limit=1").await?;
+    Ok(list.resource_version().parse()?)
+}
+
+impl Writes {
+    /// What an API server has counted, leases and access reviews aside.
+    pub async fn of(server: &Client) -> Result<Self> {
+        let (page, mut writes) = (server.get("/metrics", "text/plain").await?, BTreeMap::new());
         for (labels, count) in series(str::from_utf8(&page)?, "apiserver_request_total") {
             let label = |name| labels.split(',').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default();
             let [verb, resource, dry_run] = ["verb=", "resource=", "dry_run="].map(|it| label(it).trim_matches('"'));
@@ -105,17 +146,9 @@ impl Fleet {
                 *writes.entry(resource.to_owned()).or_default() += count;
             }
         }
-        Ok(Writes(writes))
+        Ok(Self(writes))
     }
 
-    /// etcd's revision counts every write, and an empty list tells it far more cheaply than the metrics would.
-    async fn revision(&self) -> Result<u64> {
-        let list: Value = self.plane.get_json("/api/v1/namespaces/default/limitranges?limit=1").await?;
-        Ok(list.resource_version().parse()?)
-    }
-}
-
-impl Writes {
     pub fn since(mut self, earlier: &Self) -> Self {
         self.0.iter_mut().for_each(|(resource, count)| *count -= earlier.0.get(resource).unwrap_or(&0.0));
         self.0.retain(|_, count| *count > 0.0);

@@ -1,6 +1,7 @@
 //! How the time and memory of `flotilla serve` grow with objects, policies and members. It needs Linux.
 
 mod arrivals;
+mod delivery;
 mod deployments;
 mod fleet;
 mod load;
@@ -8,6 +9,7 @@ mod manifests;
 mod members;
 mod played;
 mod policies;
+mod process;
 mod report;
 mod scheduler;
 mod secrets;
@@ -17,7 +19,7 @@ mod stencil;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use flotilla_runtime::shutdown;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -39,10 +41,14 @@ struct Options {
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
+    #[command(flatten)]
+    other: delivery::Other,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Scenario {
+    /// 1,000 Deployments to 3 members: the floor, and then Flotilla
+    Delivery,
     /// 1,000 and then 10,000 Deployments to 3 members
     Deployments,
     /// Those Deployments, and then a restart
@@ -82,6 +88,11 @@ async fn run(mut options: Options) -> Result<ExitCode> {
         println!("The benchmark runs only under `cargo bench`, or with --bench.");
         return Ok(ExitCode::SUCCESS);
     }
+    let is_alone = options.scenarios == [Scenario::Delivery];
+    ensure!(
+        options.other.kubeconfig.is_none() || is_alone,
+        "with --kubeconfig, name the scenario delivery and no other"
+    );
     let binary = &options.binary;
     options.binary = binary.canonicalize().with_context(|| format!("cannot find --binary {}", binary.display()))?;
     // A hundred members take about as many connections as the usual soft limit allows.
@@ -94,6 +105,9 @@ async fn run(mut options: Options) -> Result<ExitCode> {
 }
 
 async fn measure(options: &Options, report: &mut Report) -> Result<()> {
+    if options.wants(Scenario::Delivery) {
+        delivery::run(options, report).await?;
+    }
     if options.wants(Scenario::Deployments) || options.wants(Scenario::Restart) {
         deployments::run(options, report).await?;
     }

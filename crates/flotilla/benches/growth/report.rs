@@ -13,7 +13,10 @@ pub struct Report {
 
 impl Report {
     pub fn start(options: &Options) -> Self {
-        println!("Time, CPU and memory are those of `flotilla serve`, from {}.", options.binary.display());
+        match &options.other.kubeconfig {
+            Some(file) => println!("The figures are those of the control plane in {}.", file.display()),
+            None => println!("Time, CPU and memory are those of `flotilla serve`, from {}.", options.binary.display()),
+        }
         if options.scale < 100 {
             println!("The counts are at {}%, where the limits mean little.", options.scale);
         }
