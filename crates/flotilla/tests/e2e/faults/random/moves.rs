@@ -3,13 +3,15 @@
 //! The members run no controllers, so a replica is ready only when it is made so here. Between two such steps the
 //! count can only fall, which is why reading the members one after another cannot raise a false alarm.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use flotilla_object::ObjectExt;
 use serde_json::{Value, json};
 
 use super::Faults;
 use super::model::{Dice, Model};
-use crate::harness::{Cluster, block_on, eventually};
+use crate::harness::{Cluster, block_on, eventually, within};
 
 pub(super) fn run(
     faults: &mut Faults,
@@ -36,7 +38,8 @@ pub(super) fn run(
 
 /// Makes replicas ready one at a time, until nothing moves and `arrived` succeeds.
 pub(super) fn finish<T>(plane: &Cluster, members: &[Cluster], model: &Model, arrived: impl Fn() -> Result<T>) -> T {
-    eventually("every move to end", || {
+    // It takes a round for each replica, and on a busy machine a round takes seconds.
+    within(Duration::from_secs(360), "every move to end", || {
         members.iter().for_each(|member| ripen(member, 1));
         check(members, model);
         at_rest(plane)?;
