@@ -17,7 +17,7 @@ use std::env;
 
 use anyhow::{Context, Result, ensure};
 use flotilla_object::ObjectExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::keepsakes::Keepsakes;
 use self::model::{Dice, Edit, MEMBERS, Model, Shares};
@@ -31,15 +31,23 @@ fn after_random_edits_and_faults_the_members_equal_the_stored_state() {
     let (first, last) = seeds.split_once('-').unwrap_or((&seeds, &seeds));
     let steps = env::var("FLOTILLA_FAULT_STEPS").map_or(60, |steps| steps.parse().unwrap());
     let fleet = Fleet::private("--members 3 --bare-members");
-    let relays = [1, 2, 3].map(|number| {
-        let relay = Relay::to(fleet.member(number).client.server().rsplit(':').next().unwrap().parse().unwrap());
-        let endpoint = format!("{{spec: {{apiEndpoint: 'https://127.0.0.1:{}'}}}}", relay.port);
-        fleet.plane.patch("Cluster", &format!("member{number}"), &endpoint);
-        relay
-    });
+    let relays = ports(&fleet).map(Relay::to);
     for seed in first.parse::<u64>().unwrap()..=last.parse().unwrap() {
         eprintln!("FLOTILLA_FAULT_SEEDS={seed} FLOTILLA_FAULT_STEPS={steps}");
         run(&fleet, &relays, seed, steps);
+    }
+}
+
+/// Those of the members' API servers.
+fn ports(fleet: &Fleet) -> [u16; 3] {
+    [1, 2, 3].map(|number| fleet.member(number).client.server().rsplit(':').next().unwrap().parse().unwrap())
+}
+
+/// Makes the control plane reach its members at these ports.
+fn route(fleet: &Fleet, ports: impl IntoIterator<Item = u16>) {
+    for (member, port) in MEMBERS.into_iter().zip(ports) {
+        let endpoint = json!({"spec": {"apiEndpoint": format!("https://127.0.0.1:{port}")}});
+        send(&fleet.plane, &Edit::Cluster(member, endpoint));
     }
 }
 
@@ -95,7 +103,9 @@ impl Faults<'_> {
     fn mend(&mut self) {
         std::mem::take(&mut self.frozen).into_iter().for_each(|process| self.fleet.freeze(process, false));
         if std::mem::take(&mut self.killed) {
+            // This also gives the members their own addresses back.
             self.fleet.flotilla("up").succeeds();
+            route(self.fleet, self.relays.iter().map(|relay| relay.port));
         }
     }
 
@@ -117,6 +127,7 @@ fn run(fleet: &Fleet, relays: &[Relay], seed: u64, steps: u32) {
     let servers: Vec<Cluster> = writes::servers(fleet, 3).iter().map(|it| it.within(&format!("seed-{seed}"))).collect();
     let (plane, members) = (&servers[0], &servers[1..]);
     let (mut dice, mut model) = (Dice(seed), Model::default());
+    route(fleet, relays.iter().map(|relay| relay.port));
     plane.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
     model.start(&mut dice).iter().for_each(|edit| send(plane, edit));
     let mut ready = ready_since(plane);
@@ -143,6 +154,8 @@ fn run(fleet: &Fleet, relays: &[Relay], seed: u64, steps: u32) {
     settle(plane, members, &mut model, &mut ready, Phase::Moves);
     keepsakes.check(members);
 
+    // Otherwise `up` would do so, and that is a write.
+    route(fleet, ports(fleet));
     let before = writes::when_quiet(&servers);
     writes::restart(fleet, 3);
     writes::expect_none(&before, 3, || writes::count(&servers));

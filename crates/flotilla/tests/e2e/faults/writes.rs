@@ -20,7 +20,9 @@ pub fn count(servers: &[Cluster]) -> Writes {
             let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1).unwrap().split('"').next().unwrap();
             let (verb, resource) = (label("verb"), label("resource"));
             let is_write = ["POST", "PUT", "PATCH", "APPLY", "DELETE"].contains(&verb) && label("dry_run").is_empty();
-            if is_write && resource != "leases" && !resource.ends_with("reviews") {
+            // The API server itself notes there whether Flotilla answers, if it happens to look during a restart.
+            let is_availability = (resource, label("subresource")) == ("apiservices", "status");
+            if is_write && !is_availability && resource != "leases" && !resource.ends_with("reviews") {
                 let count: u64 = line.rsplit(' ').next().unwrap().parse().unwrap();
                 *counts.entry((index, resource.to_owned())).or_default() += count;
             }
