@@ -3,21 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use flotilla_install::files;
-use flotilla_install::progress::Progress;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::sleep;
+use flotilla_install::{files, progress::Progress};
+use flotilla_runtime::Backoff;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::sleep,
+};
 
-use super::directory::Directory;
-use super::layout::Layout;
-use super::process::Process;
-use super::runner::Runner;
-use super::{Running, converge};
+use super::{Running, converge, directory::Directory, layout::Layout, process::Process, runner::Runner};
 
 const NAME: &str = "supervisor";
 const POLL: Duration = Duration::from_millis(500);
 const RENEWAL_CHECK: Duration = Duration::from_secs(3600);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 
 /// Tells the supervisor, if there is one, to leave. The caller holds the lock.
 pub(super) fn dismiss(dir: &Directory) -> Result<()> {
@@ -46,18 +44,18 @@ impl Running {
 
     /// Returns when dismissed. The lock is held only during a repair, so other commands work meanwhile.
     async fn tend(&self, progress: &dyn Progress) {
-        let (mut pause, mut repaired) = (POLL, Instant::now());
+        let (mut pause, mut repairs, mut repaired) = (POLL, 0_u32, Instant::now());
         loop {
             sleep(pause).await;
             if !self.is_on_duty() {
                 return;
             }
             if self.is_whole().unwrap_or(false) && repaired.elapsed() < RENEWAL_CHECK {
-                pause = POLL;
+                (pause, repairs) = (POLL, 0);
                 continue;
             }
             // What keeps dying is started ever more slowly.
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            (pause, repairs) = (BACKOFF.pause(repairs), repairs.saturating_add(1));
             match self.repair(progress).await {
                 Ok(()) => repaired = Instant::now(),
                 Err(error) => progress.note(&format!("{error:#}")),

@@ -63,7 +63,7 @@ fn default_toleration_seconds() -> i32 {
 /// When the old copy is removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum PurgeMode {
-    /// Once the new copy is healthy, or the grace period ends.
+    /// Once the new copy is healthy. An old copy that is known to be unhealthy goes when the grace period ends.
     #[default]
     Gracefully,
     /// Before the new copy is made.
@@ -79,7 +79,7 @@ pub enum PurgeMode {
 /// When the old copy is removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum ClusterPurgeMode {
-    /// Once the new copy is healthy, or the grace period ends.
+    /// Once the new copy is healthy. An old copy that is known to be unhealthy goes when the grace period ends.
     #[default]
     Gracefully,
     /// Before the new copy is made.

@@ -1,5 +1,7 @@
 //! The rules about which crate may import which.
 
+mod imports;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::sync::LazyLock;

@@ -27,6 +27,7 @@ mod ledger;
 mod local;
 mod m3db;
 mod membership;
+mod monitoring;
 mod nodes;
 mod operator;
 mod programs;
