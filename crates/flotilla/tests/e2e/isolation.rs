@@ -72,6 +72,8 @@ fn an_object_that_is_too_deep_or_reports_too_much_holds_up_no_other() {
     }
     plane.expect_condition("ResourceBinding", "sound-tree", "FullyApplied", true, "");
     plane.patch("PropagationPolicy", "all", "{spec: {suspension: {dispatching: true}}}");
+    // The two edits arrive by different watches, and one that was applied before the suspension would wait for nothing.
+    plane.expect("ResourceBinding", "sound-tree", "{spec: {suspension: {dispatching: true}}}");
     plane.patch(&kind, "sound", "{spec: {a: 1}}");
     plane.expect_condition("ResourceBinding", "sound-tree", "FullyApplied", false, "suspended");
 
