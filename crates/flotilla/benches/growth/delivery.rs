@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use flotilla_object::ObjectExt;
 use flotilla_runtime::{Client, Deletion, builtin};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -99,13 +100,13 @@ async fn other(other: &Other, count: usize, report: &Report) -> Result<()> {
 
     let namespaces = front.api(&builtin::NAMESPACE, "");
     let created = namespaces.create::<Value>(&json!({"metadata": {"name": NAMESPACE}})).await;
-    created.with_context(|| format!("cannot create the namespace {NAMESPACE}"))?;
+    let created = created.with_context(|| format!("cannot create the namespace {NAMESPACE}"))?;
     let measured = async {
         fleet::await_namespace(&members).await?;
         Subject { front, members, plane: Some(plane) }.measure(count, report).await
     };
     let measured = measured.await;
-    let deleted = namespaces.delete(NAMESPACE, Deletion::default()).await;
+    let deleted = namespaces.delete(NAMESPACE, Deletion::of(created.uid())).await;
     measured.and(deleted.map(drop).with_context(|| format!("cannot delete the namespace {NAMESPACE}")))
 }
 
