@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::resources::*;
 pub use crate::wire::AnyObject;
 use crate::{
-    apps, autoscaling, binding, cluster, config, multicluster, networking, overrides, policy, quota, remedy, search,
-    taint_policy, work,
+    apps, autoscaling, binding, cluster, config, multicluster, networking, overrides, policy, quota, remedy, rollout,
+    search, taint_policy, work,
 };
 
 /// Every CRD of a control plane, ready to apply.
@@ -44,6 +44,22 @@ pub fn all() -> Vec<Value> {
     let hpa = [&scaled[..], &bounds, &[age()]].concat();
     let cron_hpa = [&scaled[..], &[age()]].concat();
     let import = [text("Type", ".spec.type"), text("IP", ".spec.ips"), age()];
+    let rollout = [
+        text("Phase", ".status.phase"),
+        number("Release", ".status.release"),
+        number("Stable", ".status.stableRelease"),
+        text("Stage", ".status.stage"),
+        age(),
+        wide("Message", ".status.conditions[?(@.type==\"Ready\")].message"),
+    ];
+    let action = [
+        text("Policy", ".spec.policy"),
+        text("Action", ".spec.action"),
+        text("Result", ".status.result"),
+        text("By", ".status.by"),
+        age(),
+        wide("Message", ".status.message"),
+    ];
 
     let categorized = [
         define::<policy::Policy>(&POLICY, &["pp"], &policy),
@@ -70,6 +86,10 @@ pub fn all() -> Vec<Value> {
         define::<search::ResourceRegistry>(&RESOURCE_REGISTRY, &[], &[]),
         define::<multicluster::ServiceExport>(&SERVICE_EXPORT, &["svcex"], &[]),
         define::<multicluster::ServiceImport>(&SERVICE_IMPORT, &["svcim"], &import),
+        define::<rollout::RolloutPolicy>(&ROLLOUT_POLICY, &[], &rollout),
+        define::<rollout::RolloutPolicy>(&CLUSTER_ROLLOUT_POLICY, &[], &rollout),
+        define::<rollout::RolloutAction>(&ROLLOUT_ACTION, &[], &action),
+        define::<rollout::RolloutAction>(&CLUSTER_ROLLOUT_ACTION, &[], &action),
     ];
     categorized.into_iter().map(categorize).chain(others).collect()
 }

@@ -39,6 +39,10 @@ pub mod label {
     pub const DEPENDED_BY: &str = "resourcebinding.karmada.io/depended-by-";
     /// On a template that something other than a policy propagates.
     pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
+    /// On what is stored for a rollout policy: that policy's UID.
+    pub const ROLLOUT: &str = "flotilla.io/rollout";
+    /// Beside that: a digest of the object that a revision is of, or `policy` on the history and the salt.
+    pub const ROLLOUT_SUBJECT: &str = "flotilla.io/rollout-subject";
 }
 
 pub mod annotation {
@@ -125,6 +129,12 @@ pub mod annotation {
     pub const VERSION: &str = "flotilla.io/version";
     /// On what a control plane keeps on a member: the UID of that plane's `kube-system` Namespace.
     pub const PLANE: &str = "flotilla.io/control-plane";
+    /// On a rollout's action: the user who created it, as admission saw that.
+    pub const REQUESTED_BY: &str = "flotilla.io/requested-by";
+    /// On what is stored for a rollout policy: that policy, as `NAMESPACE/NAME`.
+    pub const ROLLOUT_POLICY: &str = "flotilla.io/rollout-policy";
+    /// On a binding that a rollout keeps beyond its template: the UIDs of the deleted templates, oldest first.
+    pub const DELETED_TEMPLATES: &str = "flotilla.io/deleted-templates";
 }
 
 pub mod finalizer {
@@ -152,7 +162,11 @@ pub mod condition {
     pub const DISPATCHING: &str = "Dispatching";
     /// On a Work and its binding, only while a member has accepted a copy without some of its fields.
     pub const FIELDS_DROPPED: &str = "FieldsDropped";
+    /// On a Work, only while its member has turned it down, as opposed to not answering or not being ready for it.
+    pub const REJECTED: &str = "Rejected";
     pub const HEALTHY: &str = "Healthy";
+    pub const RECONCILING: &str = "Reconciling";
+    pub const STALLED: &str = "Stalled";
     pub const READY: &str = "Ready";
     pub const COMPLETE_API_ENABLEMENTS: &str = "CompleteAPIEnablements";
     /// False on a deleted Cluster while something holds up its removal.
@@ -180,6 +194,7 @@ pub mod reason {
     pub const CLUSTER_NOT_READY: &str = "ClusterNotReady";
     pub const CLUSTER_NOT_REACHABLE: &str = "ClusterNotReachable";
     pub const CREDENTIAL_REFUSED: &str = "CredentialRefused";
+    pub const AWAITING_APPROVAL: &str = "AwaitingApproval";
     pub const STATUS_COLLECTION_FAILED: &str = "StatusCollectionFailed";
 }
 

@@ -23,6 +23,7 @@ pub mod policy;
 pub mod quota;
 pub mod remedy;
 pub mod resources;
+pub mod rollout;
 pub mod search;
 pub mod taint_policy;
 mod wire;

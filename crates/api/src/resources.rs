@@ -63,5 +63,13 @@ pub static SERVICE_IMPORT: ApiResource =
     ApiResource::namespaced("multicluster.x-k8s.io", "v1alpha1", "ServiceImport", "serviceimports");
 pub static RESOURCE_REGISTRY: ApiResource =
     ApiResource::cluster_scoped("search.karmada.io", TWIN, "ResourceRegistry", "resourceregistries");
+pub static ROLLOUT_POLICY: ApiResource =
+    ApiResource::namespaced("flotilla.io", "v1alpha1", "RolloutPolicy", "rolloutpolicies");
+pub static CLUSTER_ROLLOUT_POLICY: ApiResource =
+    ApiResource::cluster_scoped("flotilla.io", "v1alpha1", "ClusterRolloutPolicy", "clusterrolloutpolicies");
+pub static ROLLOUT_ACTION: ApiResource =
+    ApiResource::namespaced("flotilla.io", "v1alpha1", "RolloutAction", "rolloutactions");
+pub static CLUSTER_ROLLOUT_ACTION: ApiResource =
+    ApiResource::cluster_scoped("flotilla.io", "v1alpha1", "ClusterRolloutAction", "clusterrolloutactions");
 /// On a host cluster, never in a control plane.
 pub static KARMADA: ApiResource = ApiResource::namespaced("operator.karmada.io", "v1alpha1", "Karmada", "karmadas");
