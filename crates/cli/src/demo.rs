@@ -1,20 +1,22 @@
 //! `flotilla demo`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::binding::Binding;
 use flotilla_api::keys::condition;
 use flotilla_api::names::{self, Identity};
-use flotilla_api::resources::{BINDING, POLICY};
+use flotilla_api::resources::{BINDING, POLICY, ROLLOUT_POLICY};
+use flotilla_api::rollout::RolloutPolicy;
 use flotilla_install::progress::{Progress, Step};
 use flotilla_local::{self as local, PLANE, Running};
-use flotilla_object::{Conditions, ObjectExt, yaml};
+use flotilla_object::{ApiResource, Conditions, ObjectExt, yaml};
 use flotilla_runtime::builtin::DEPLOYMENT;
 use flotilla_runtime::{Client, wait};
 use serde_json::Value;
 
-use crate::terminal::{Steps, say, table};
+use crate::terminal::{Steps, say, shell_word, table};
 use crate::up;
 
 const MANIFESTS: &str = include_str!("demo.yaml");
@@ -26,7 +28,7 @@ const TIMEOUT: Duration = Duration::from_secs(90);
 /// Start a control plane with three members, and spread a Deployment over them
 ///
 /// It does what `flotilla up --members 3` does, creates the Deployment nginx and a policy that divides its
-/// replicas 3:2:1, and shows where they run.
+/// replicas 3:2:1, and shows where they run. A RolloutPolicy sends each edit to member1 first.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   flotilla demo
@@ -47,10 +49,15 @@ pub async fn run(Args { mut up }: Args) -> Result<()> {
     let plane = local::connect(&running.dir, PLANE).await?;
 
     let step = Step::begin(&steps, format!("Deployment {NAME}"));
-    create(&plane, &steps).await?;
+    let [policy, deployment, rollout] = &yaml::objects(MANIFESTS.as_bytes())?[..] else { bail!("the demo is damaged") };
+    create(&plane, &POLICY, policy, &steps).await?;
+    create(&plane, &DEPLOYMENT, deployment, &steps).await?;
     let rows = running
         .unless_interrupted(wait::until("nginx to run", TIMEOUT, || replicas_by_member(&plane, &running)))
         .await?;
+    // It comes last, and so takes what runs as its first release.
+    create(&plane, &ROLLOUT_POLICY, rollout, &steps).await?;
+    running.unless_interrupted(wait::until("the first release", TIMEOUT, || has_release(&plane))).await?;
     step.done("propagated");
 
     say(up::summary(&running));
@@ -61,19 +68,32 @@ pub async fn run(Args { mut up }: Args) -> Result<()> {
         "get resourcebindings".into(),
         "--context member1 get pods".into(),
     ];
-    up.finish(&running, &commands, &steps).await
+    let kubectl = up::offer(&running, &commands);
+    let flotilla = std::env::args().next().unwrap_or_else(|| "flotilla".into());
+    let flotilla = shell_word(Path::new(&flotilla));
+    say(format_args!(
+        "\nSend a bad image, see it stop at member1, and put it right:
+  {kubectl} set image deployment/{NAME} {NAME}=fake/nginx
+  {flotilla} rollout status {NAME} --watch
+  {kubectl} set image deployment/{NAME} {NAME}=nginx:1.27"
+    ));
+    up.finish(&running, &steps).await
 }
 
 /// An object that is there already may be the user's own, or hold the user's changes.
-async fn create(plane: &Client, steps: &Steps) -> Result<()> {
-    for (resource, object) in [&POLICY, &DEPLOYMENT].into_iter().zip(yaml::objects(MANIFESTS.as_bytes())?) {
-        match plane.api(resource, NAMESPACE).create::<Value>(&object).await {
-            Err(error) if error.is_already_exists() => {
-                steps.note(&format!("keeping the {} {NAME} that is there", resource.kind))
-            }
-            other => drop(other.with_context(|| format!("cannot create the {} {NAME}", resource.kind))?),
+async fn create(plane: &Client, resource: &ApiResource, object: &Value, steps: &Steps) -> Result<()> {
+    match plane.api(resource, NAMESPACE).create::<Value>(object).await {
+        Err(error) if error.is_already_exists() => {
+            steps.note(&format!("keeping the {} {NAME} that is there", resource.kind))
         }
+        other => drop(other.with_context(|| format!("cannot create the {} {NAME}", resource.kind))?),
     }
+    Ok(())
+}
+
+async fn has_release(plane: &Client) -> Result<()> {
+    let policy = plane.api(&ROLLOUT_POLICY, NAMESPACE).get::<RolloutPolicy>(NAME).await?.context("it was deleted")?;
+    ensure!(policy.status.release > 0, "there is none yet");
     Ok(())
 }
 
@@ -82,7 +102,9 @@ async fn replicas_by_member(plane: &Client, running: &Running) -> Result<Vec<Str
     let template: Value = plane.api(&DEPLOYMENT, NAMESPACE).get(NAME).await?.context("it was deleted")?;
     let binding = plane.api(&BINDING, NAMESPACE).get::<Binding>(&names::binding(&Identity::of(&template))).await?;
     let binding = binding.context("no policy has claimed it")?;
-    for type_ in [condition::SCHEDULED, condition::FULLY_APPLIED] {
+    // An earlier run's rollout may be keeping an edit from some clusters for good.
+    let is_staged = has_release(plane).await.is_ok();
+    for type_ in [Some(condition::SCHEDULED), (!is_staged).then_some(condition::FULLY_APPLIED)].into_iter().flatten() {
         match binding.status.conditions.of_type(type_) {
             Some(said) if said.is_true() => {}
             said => bail!("it is not {type_}. {}", said.map_or("", |said| &said.message)),

@@ -31,3 +31,16 @@ spec:
     spec:
       containers:
         - {name: nginx, image: "nginx:1.27"}
+---
+apiVersion: flotilla.io/v1alpha1
+kind: RolloutPolicy
+metadata:
+  name: nginx
+spec:
+  resourceSelectors:
+    - {apiVersion: apps/v1, kind: Deployment, name: nginx}
+  stages:
+    - name: canary
+      clusters: {clusterNames: [member1]}
+  settleSeconds: 1
+  progressDeadlineSeconds: 20

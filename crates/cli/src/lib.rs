@@ -7,6 +7,7 @@ mod certs;
 pub mod command_line;
 mod deinit;
 mod demo;
+mod diff;
 mod doctor;
 mod down;
 pub mod duration;
@@ -23,6 +24,7 @@ mod plan;
 mod plane;
 mod pod_task;
 pub mod pull;
+mod rollout;
 mod status;
 mod terminal;
 mod unjoin;
@@ -51,6 +53,7 @@ pub enum Command {
     Status(status::Args),
     Why(why::Args),
     Plan(plan::Args),
+    Rollout(rollout::Args),
     #[command(flatten)]
     Verb(verbs::Verb),
     Certs(certs::Args),
@@ -72,6 +75,7 @@ impl Command {
             Self::Plan(args) => return Ok(plan::run(args).await),
             Self::Verb(verb) => return verb.run().await,
             Self::Status(args) => status::run(args).await,
+            Self::Rollout(args) => rollout::run(args).await,
             Self::Pull(command) => pull::run(command).await,
             Self::Demo(args) => demo::run(args).await,
             Self::Up(args) => up::run(args).await,

@@ -93,7 +93,8 @@ pub async fn run(args: Args) -> Result<()> {
     let first = if running.members.is_empty() { "api-resources --api-group policy.karmada.io" } else { "get clusters" };
     let mut commands = vec![first.to_owned()];
     commands.extend(running.members.first().map(|member| format!("--context {member} get nodes")));
-    args.finish(&running, &commands, &steps).await
+    offer(&running, &commands);
+    args.finish(&running, &steps).await
 }
 
 impl Args {
@@ -109,10 +110,7 @@ impl Args {
     }
 
     /// Prints how to go on, with these kubectl arguments as examples, and then supervises if asked to.
-    pub async fn finish(&self, running: &Running, kubectl_commands: &[String], steps: &Steps) -> Result<()> {
-        let kubectl = running.spare_kubectl.as_deref().map_or_else(|| "kubectl".into(), shell_word);
-        say(format_args!("\nUse it with kubectl:\n  export KUBECONFIG={}", shell_word(&running.dir.kubeconfig())));
-        kubectl_commands.iter().for_each(|arguments| say(format_args!("  {kubectl} {arguments}")));
+    pub async fn finish(&self, running: &Running, steps: &Steps) -> Result<()> {
         if !self.foreground {
             say(format_args!("\nStop it, keeping its data:\n  flotilla down{}", self.location.flag(&running.dir)));
             return Ok(());
@@ -129,6 +127,14 @@ impl Args {
         };
         Ok(Sources { bin_dir: self.bin_dir.clone(), releases, ..Sources::of_environment()? })
     }
+}
+
+/// Prints commands to try, and gives the kubectl that they name.
+pub fn offer(running: &Running, kubectl_commands: &[String]) -> String {
+    let kubectl = running.spare_kubectl.as_deref().map_or_else(|| "kubectl".into(), shell_word);
+    say(format_args!("\nUse it with kubectl:\n  export KUBECONFIG={}", shell_word(&running.dir.kubeconfig())));
+    kubectl_commands.iter().for_each(|arguments| say(format_args!("  {kubectl} {arguments}")));
+    kubectl
 }
 
 pub fn summary(running: &Running) -> String {

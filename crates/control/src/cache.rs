@@ -5,6 +5,7 @@ mod clusters;
 mod kind;
 mod phrases;
 mod policies;
+mod rollouts;
 mod templates;
 mod twins;
 mod works;
@@ -15,6 +16,7 @@ pub use self::{
     kind::Kind,
     phrases::Packed,
     policies::{CachedOverride, CachedPolicy, PolicyIndex},
+    rollouts::{CachedAction, CachedRecord, CachedRollout},
     templates::{Lookup, Matters, Scope, Templates, View},
     twins::Twins,
     works::{CachedWork, WorkIndex, needing},

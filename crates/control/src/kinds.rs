@@ -1,4 +1,4 @@
-//! Keeps a watch on each kind that a policy, a binding or a dependency names, from the moment that it is served, and
+//! Keeps a watch on each kind that a policy, a binding, a dependency or a release names, from the moment that it is served, and
 //! says which of its objects matter.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -19,6 +19,7 @@ use crate::{
         BindingIndex, CachedBinding, CachedPolicy, CachedWork, Kind, Matters, PolicyIndex, Templates, Twins, WorkIndex,
         needing,
     },
+    rollouts::Rollouts,
     served::Served,
     services::Services,
     template_queue::{self, TemplateQueue},
@@ -37,6 +38,7 @@ pub struct Context {
     pub policies: Arc<Twins<CachedPolicy>>,
     pub bindings: Arc<Twins<CachedBinding>>,
     pub works: Arc<Store<CachedWork>>,
+    pub rollouts: Arc<Rollouts>,
     pub services: Arc<Services>,
     pub template_queue: Arc<TemplateQueue>,
     pub changed: Arc<Notify>,
@@ -94,6 +96,7 @@ fn matters(cx: &Context, outline: &Value) -> bool {
         || Claim::id_in(|key| outline.label(key)).or(outline.label(label::RETAIN_REPLICAS)).is_some()
         || is_selected()
         || cx.bindings.stores().any(|store| store.has(&BindingIndex::Template(id.clone())))
+        || cx.rollouts.wants(&id, outline)
         || cx.works.has(&WorkIndex::Scales(id.clone()))
         || needing(&cx.works, &id).iter().filter_map(|work| work.need.as_deref()).any(|need| need.includes(outline))
 }
@@ -126,5 +129,6 @@ fn wanted(cx: &Context, discovery: &Discovery) -> BTreeSet<ApiResource> {
         WorkIndex::NeedsKind(kind) => resolve_any(kind),
         _ => None,
     }));
+    wanted.extend(cx.rollouts.kinds().iter().filter_map(resolve_any));
     wanted
 }

@@ -10,6 +10,7 @@ mod heirs;
 mod pace;
 mod patience;
 mod report;
+mod staging;
 mod steps;
 mod surroundings;
 mod teardown;
@@ -23,14 +24,14 @@ use anyhow::Result;
 use flotilla_api::{binding::Binding, names::Identity, work::Work};
 use flotilla_object::ObjectExt;
 use flotilla_plan::{
-    pass::{Agenda, Next, Pass, Write},
+    pass::{Agenda, Life, Next, Pass, Write},
     reason::Wait,
     report::verdict,
 };
 use flotilla_runtime::{ApiError, Priority};
 
 pub use self::{context::Context, pace::Pace};
-use self::{executor::Executor, write::is_race};
+use self::{executor::Executor, staging::Staged, write::is_race};
 use crate::{
     cache::{BindingIndex, Lookup, WorkIndex},
     template_queue::REPORT_DELAY,
@@ -44,6 +45,7 @@ pub async fn reconcile(cx: Arc<Context>, id: Identity, priority: Priority) -> Re
         return Ok(());
     }
     let Some(_permit) = cx.interpreter.template_permit(&id, priority) else { return Ok(()) };
+    let _awaited = cx.rollouts.begin_pass(&id);
     cx.meters.propagation.time(run(&cx, &id, priority)).await
 }
 
@@ -55,10 +57,13 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
     if let Some(retry) = cx.heirs.store(&cx.writer, id, &mut works).await {
         cx.template_queue.add_after(id.clone(), Priority::Replay, retry);
     }
-    let (lookup, clusters) = (cx.templates.lookup(id)?, cx.clusters.all());
+    let clusters = cx.clusters.all();
     let clusters = &Vec::from_iter(clusters.iter().map(|cached| &cached.0));
 
-    let goes_on = teardown::settle(cx, id, &lookup, &bindings, &works, clusters).await?;
+    let Some(Staged { lookup, covers, held }) = staging::look_up(cx, id, &bindings, &works, clusters).await? else {
+        return Ok(());
+    };
+    let goes_on = teardown::settle(cx, id, &lookup, held, &bindings, &works, clusters).await?;
     let views = match lookup {
         Lookup::Found(views) if goes_on => views,
         Lookup::Found(_) | Lookup::Unknown => return Ok(()),
@@ -78,13 +83,16 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
     }
 
     let changed_at = cx.template_queue.queued_at(id).filter(|_| priority == Priority::Fresh);
-    let mut executor = Executor { cx, id, holder: &holder, clusters, changed_at, template, binding, works };
+    let (covers, life) = (&covers, held.unwrap_or(Life::Stored));
+    let mut executor =
+        Executor { cx, id, holder: &holder, clusters, covers, life, changed_at, template, binding, works };
     let result = match execute(&mut executor, priority).await {
         // The template is about to be deleted too.
         Err(error) if executor.binding.is_none() && error.downcast_ref().is_some_and(ApiError::is_namespace_ending) => {
             Ok(())
         }
-        result => result,
+        Ok(Some(refusal)) => Err(anyhow::Error::new(refusal).context("cannot store a Work")),
+        result => result.map(drop),
     };
     if let Err(error) = &result
         && !error.downcast_ref().is_some_and(is_race)
@@ -97,7 +105,8 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
     result
 }
 
-async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<()> {
+/// Answers with the server's refusal to store a Work, if there was one. The pass goes on without that Work.
+async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<Option<ApiError>> {
     let Executor { cx, id, holder, .. } = *executor;
     executor.require_readable()?;
     if holder.policy().is_some_and(|(policy, _)| policy.spec.schedule_priority.is_some()) {
@@ -127,6 +136,7 @@ async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<()> 
         }
         lock.take_if(|_| pass.has_stored_binding());
     }
+    pass.take_sightings().into_iter().for_each(|sightings| cx.rollouts.post(id, sightings));
 
     if let Some(binding) = executor.binding.as_ref().filter(|_| pass.is_due_a_report()) {
         // A rebalance would be repeated until its status is written, and a failure will not get better by waiting.
@@ -137,7 +147,7 @@ async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<()> 
             cx.template_queue.add_after(id.clone(), Priority::Idle, REPORT_DELAY);
         }
     }
-    refusal.map_or(Ok(()), |error| Err(anyhow::Error::new(error).context("cannot store a Work")))
+    Ok(refusal)
 }
 
 /// The next agenda, with its assumptions counted, and with an eviction let through if the pace allows one.

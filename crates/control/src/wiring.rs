@@ -22,6 +22,7 @@ use crate::{
     propagate::{self, Pace},
     pull::Agents,
     removals,
+    rollouts::{self, Rollouts},
     scaling::{self, Scaling},
     served::Served,
     services::{self, Services},
@@ -59,6 +60,7 @@ struct Parts {
     ledger: Arc<Ledger>,
     members: Arc<Members>,
     courier: Arc<Courier>,
+    rollouts: Arc<Rollouts>,
     scaling: Arc<Scaling>,
     services: Arc<Services>,
     events: Arc<Events>,
@@ -87,7 +89,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     });
     let propagate = context!(parts => propagate {
         client, interpreter, served, template_queue, templates, policies, overrides, bindings, works, clusters, writer,
-        ledger, members, courier, scaling, services, events, meters;
+        ledger, members, courier, rollouts, scaling, services, events, meters;
         skips: skips.clone(),
         member_hpas: options.member_hpas,
         pace: Pace::new(options.eviction_interval),
@@ -95,7 +97,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         patience: Default::default()
     });
     let kinds = context!(parts => kinds {
-        served, templates, policies, bindings, works, services, template_queue;
+        served, templates, policies, bindings, works, rollouts, services, template_queue;
         skips: skips,
         changed: queues.kinds.clone()
     });
@@ -104,6 +106,9 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     });
     let policies = context!(parts => policies { client, policies, templates; queue: queues.policies.clone() });
     let removals = context!(parts => removals { client, works, writer, events });
+    let rollouts = context!(parts => rollouts {
+        client, rollouts, clusters, templates, template_queue, members, courier, events
+    });
     let scaling = context!(parts => scaling { client, scaling, served, bindings, clusters, members, events, meters });
     let services =
         context!(parts => services { client, services, templates, bindings, works, clusters, writer, events });
@@ -127,6 +132,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         queues.removals.run(REMOVAL_WORKERS, move |key, _| removals::reconcile(removals.clone(), key)),
         parts.courier.run_reports(),
         Services::run(services),
+        rollouts::start(rollouts),
     ]);
     while parts.templates.is_loading() {
         sleep(Duration::from_millis(20)).await;
@@ -157,6 +163,7 @@ impl Parts {
         cluster.taint_policies.synced().await;
         cluster.remedies.synced().await;
         tasks.extend(self.services.load(client).await);
+        tasks.extend(self.rollouts.load(client).await);
         self.served.synced().await;
         tasks
     }
@@ -195,11 +202,13 @@ impl Parts {
                 queues.on_work(&templates, &members, change);
             })
         };
+        let rollouts = Rollouts::new(templates.clone(), queues.templates.clone(), queues.kinds.clone());
         let clusters = {
             let (queues, templates, bindings) = (queues.clone(), templates.clone(), bindings.clone());
-            let (ledger, services) = (ledger.clone(), services.clone());
+            let (ledger, rollouts, services) = (ledger.clone(), rollouts.clone(), services.clone());
             Store::new(move |change| {
                 ledger.on_cluster(&change);
+                rollouts.on_cluster(&change);
                 services.on_cluster(&change);
                 queues.on_cluster(&templates, &bindings, change);
             })
@@ -241,6 +250,7 @@ impl Parts {
             interpreter,
             ledger,
             members,
+            rollouts,
             services,
             meters,
         }

@@ -5,6 +5,7 @@
 mod cluster;
 mod delivery;
 mod policy;
+mod rollout;
 mod room;
 mod scheduling;
 mod symptom;
@@ -123,6 +124,7 @@ pub fn explain(world: &World, template: &Value, clues: &Clues) -> Explanation {
     }
     policy::tell(&case, &mut story);
     binding.into_iter().for_each(|binding| scheduling::tell(&case, binding, &mut story));
+    rollout::tell(&case, &mut story);
     delivery::tell(&case, &mut story);
     story.estimated = scene.estimated.take();
     story

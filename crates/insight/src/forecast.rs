@@ -10,6 +10,7 @@ mod member;
 pub mod merge;
 #[cfg(test)]
 mod passes;
+mod staged;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -22,6 +23,7 @@ use flotilla_plan::world::World;
 use serde::Serialize;
 use serde_json::Value;
 
+pub(crate) use self::compare::shown;
 use self::trial::Trial;
 
 /// One object of the files.
@@ -96,6 +98,9 @@ pub struct Effect {
     pub cluster: String,
     pub action: Action,
     pub reason: Option<String>,
+    /// The stage of a rollout that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
@@ -138,10 +143,9 @@ pub fn forecast(world: &World, changes: &[Change]) -> serde_json::Result<(Foreca
         for object in differing(&objects, &others).chain(differing(&others, &objects)) {
             main.unknown.insert(Unknown { object: Some(object.clone()), message: why.into() });
         }
-        main.consulted.templates.extend(rival.consulted.templates);
-        main.consulted.room.extend(rival.consulted.room);
-        main.consulted.objects.extend(rival.consulted.objects);
+        main.consulted.extend(rival.consulted);
     }
+    let objects = main.add_staged(changes, objects)?;
     Ok((Forecast { control_plane, objects, unknown: main.unknown.into_iter().collect() }, main.consulted))
 }
 
@@ -169,6 +173,14 @@ fn other_uid(change: &Change) -> Change {
         change.after.set_at(&["metadata", "uid"], other);
     }
     change
+}
+
+impl Consulted {
+    fn extend(&mut self, more: Self) {
+        self.templates.extend(more.templates);
+        self.room.extend(more.room);
+        self.objects.extend(more.objects);
+    }
 }
 
 impl Change {

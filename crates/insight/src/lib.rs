@@ -5,6 +5,7 @@
 //! | Why is this object where it is? | [`load::why`] | [`explain`] |
 //! | What would these files change? | [`load::what_if`] | [`forecast`] |
 //! | What needs attention? | [`load::Watches`] | [`overview`] |
+//! | How do two releases differ? | [`load::release_diff`] | [`releases`] |
 //!
 //! Only [`load`] does I/O, with the caller's own rights, and it writes nothing. The rest are pure functions, which
 //! take their decisions from [`flotilla_plan::pass`].
@@ -13,6 +14,7 @@ pub mod explain;
 pub mod forecast;
 pub mod load;
 pub mod overview;
+pub mod releases;
 #[cfg(test)]
 mod sample;
 

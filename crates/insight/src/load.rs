@@ -2,17 +2,19 @@
 
 mod members;
 mod rehearsal;
+mod rollouts;
 mod stored;
 mod watches;
 mod why;
 
 use anyhow::{Context, Result};
-use flotilla_api::{names::Identity, resources};
+use flotilla_api::{keys::label, names::Identity, resources};
 use flotilla_runtime::{Client, Selection};
 use serde_json::Value;
 
 pub use self::{
     rehearsal::Manner,
+    rollouts::{release_diff, rollout_policy},
     watches::{Report, Watches},
     why::why,
 };
@@ -29,6 +31,7 @@ pub async fn what_if(
     let mut stored = Stored::read(client, "").await?;
     let rehearsal = Rehearsal::run(client, &stored.served, objects, namespace, manner).await?;
     stored.put(stored::list(client, &resources::WORK, "", Selection::all()).await?)?;
+    stored.read_rollouts("", label::ROLLOUT, true).await?;
     stored.put(rehearsal.changes.iter().filter_map(|change| change.before.clone()))?;
     stored.read_definitions(&Vec::from_iter(rehearsal.changes.iter().map(|it| Identity::of(&it.after)))).await?;
 

@@ -15,6 +15,7 @@ mod placement;
 mod policy;
 mod quota;
 mod references;
+pub mod rollout;
 pub mod strategic;
 mod work;
 
@@ -41,7 +42,7 @@ type Defaults = fn(&mut Value, &Write);
 type Rules = fn(&Value, Option<&Value>, &mut Findings);
 
 /// Every kind of the API.
-pub static KINDS: [Kind; 21] = [
+pub static KINDS: [Kind; 25] = [
     Kind::active(&CLUSTER, Some(cluster::defaults), cluster::rules),
     Kind::active(&POLICY, Some(policy::defaults), policy::rules),
     Kind::active(&CLUSTER_POLICY, Some(policy::defaults), policy::rules),
@@ -63,6 +64,10 @@ pub static KINDS: [Kind; 21] = [
     Kind::active(&REBALANCER, None, references::rebalancer_rules),
     Kind::active(&REMEDY, None, readable::<flotilla_api::remedy::Remedy>),
     Kind::active(&RESOURCE_REGISTRY, None, references::registry_rules),
+    Kind::active(&ROLLOUT_POLICY, Some(rollout::defaults), rollout::rules),
+    Kind::active(&CLUSTER_ROLLOUT_POLICY, Some(rollout::defaults), rollout::rules),
+    Kind::active(&ROLLOUT_ACTION, Some(rollout::action_defaults), rollout::action_rules),
+    Kind::active(&CLUSTER_ROLLOUT_ACTION, Some(rollout::action_defaults), rollout::action_rules),
 ];
 
 /// The circumstances of a create or an update.
@@ -71,6 +76,8 @@ pub struct Write<'a> {
     pub namespace: &'a str,
     /// The stored object, on an update.
     pub old: Option<&'a Value>,
+    /// Who makes the request.
+    pub user: &'a str,
     /// A random UUID, for an object that needs a permanent id.
     pub new_id: &'a str,
     pub now: Time,
@@ -125,6 +132,11 @@ impl Kind {
             }
         }
         findings
+    }
+
+    /// Whether its objects say who created them.
+    pub fn records_its_creator(&self) -> bool {
+        [&ROLLOUT_ACTION, &CLUSTER_ROLLOUT_ACTION].contains(&self.resource)
     }
 
     fn not_acted_on(&self) -> String {

@@ -92,6 +92,17 @@ impl Claim {
         }
     }
 
+    /// Gives an object the claim that another bears, or none.
+    pub fn copy_marks(from: &Value, to: &mut Value) {
+        for Mark { is_label, key, .. } in Self::marks(None) {
+            let map = if is_label { "labels" } else { "annotations" };
+            match from.at(&["metadata", map, key]) {
+                Some(value) => to.set_at(&["metadata", map, key], value.clone()),
+                None => to.remove_entry(&["metadata", map], key),
+            }
+        }
+    }
+
     /// The merge patch that leaves a template with these marks and no others, unless it has them already.
     /// `awaiting` is the content digest from which a lazy policy waits for a change.
     pub fn patch(claim: Option<&Self>, awaiting: Option<&str>, template: &Value) -> Option<Value> {

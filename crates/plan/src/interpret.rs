@@ -21,11 +21,13 @@ mod replicas;
 mod replicaset;
 mod reports;
 mod rollout;
+pub mod staged;
 mod statefulset;
 mod volume;
 
 use flotilla_api::binding::{AggregatedStatusItem, Component, Health, ReplicaRequirements};
-use flotilla_object::{LabelSelector, ObjectExt, Time};
+use flotilla_api::names::Identity;
+use flotilla_object::{LabelSelector, ObjectExt, Time, split_api_version};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -80,6 +82,11 @@ pub trait Interpreter: Send + Sync {
     /// Gives a manifest one cluster's share of the replicas.
     fn revise_replicas(&self, manifest: &mut Value, count: i32) -> Result<()>;
 
+    /// The count that [`Self::revise_replicas`] replaces; `None` for an object that cannot be scaled.
+    fn scale_of(&self, object: &Value) -> Result<Option<i32>> {
+        whole_count(self, object)
+    }
+
     /// Copies into `desired` the fields of `observed` that belong to the member.
     fn retain(&self, desired: &mut Value, observed: &Value) -> Result<()>;
 
@@ -99,6 +106,28 @@ pub trait Interpreter: Send + Sync {
         parts: Parts,
         now: Time,
     ) -> Result<Option<Value>>;
+}
+
+/// A sole component is divided like any replicas.
+fn whole_count(interpreter: &(impl Interpreter + ?Sized), object: &Value) -> Result<Option<i32>> {
+    Ok(match &interpreter.components(object)?[..] {
+        [only] => Some(only.replicas),
+        _ => interpreter.replicas(object)?.map(|replicas| replicas.count),
+    })
+}
+
+impl Dependency {
+    /// What it names. With an empty name, it selects by labels.
+    pub fn pattern(&self) -> Identity {
+        Identity::new(&self.api_version, &self.kind, &self.namespace, &self.name)
+    }
+
+    pub fn includes(&self, object: &Value) -> bool {
+        let is_selected = || self.label_selector.as_ref().is_some_and(|labels| labels.matches_object(object));
+        split_api_version(&self.api_version).0 == object.group()
+            && (&*self.kind, &*self.namespace) == (object.kind(), object.namespace())
+            && if self.name.is_empty() { is_selected() } else { self.name == object.name() }
+    }
 }
 
 /// What the members have of a template.
@@ -219,6 +248,17 @@ pub fn is_finished(group: &str, kind: &str, reflected_status: &Value) -> bool {
         Some(Kind::Pod) => pod::is_finished(reflected_status),
         _ => Custom::named(group, kind).is_some_and(|custom| custom.status.is_finished(reflected_status)),
     }
+}
+
+/// Whether a status is that of a Job which has failed. Its health does not say, so that it is never failed over.
+pub fn is_failed_job(object: &Identity, reflected_status: &Value) -> bool {
+    Kind::named(&object.group, &object.kind) == Some(Kind::Job) && conditions::is_true(reflected_status, "Failed")
+}
+
+/// Whether objects of the kind run once, to an end.
+pub fn runs_once(object: &Identity) -> bool {
+    matches!(Kind::named(&object.group, &object.kind), Some(Kind::Job | Kind::Pod))
+        || Custom::named(&object.group, &object.kind).is_some_and(|custom| custom.status.can_finish())
 }
 
 /// Whether a rollout has replaced another pod between two reports on the same generation of a copy.

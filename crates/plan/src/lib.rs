@@ -12,8 +12,8 @@
 //! | [`report`] | the status that comes back |
 //!
 //! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`reason`] words what it says.
-//! [`interpret`] tells every
-//! stage what an object of each kind means. [`scale`], [`services`] and [`cluster`] decide for the other controllers.
+//! [`interpret`] tells every stage what an object of each kind means. [`rollout`], [`scale`], [`services`] and
+//! [`cluster`] decide for the other controllers.
 
 pub mod admit;
 pub mod apply;
@@ -25,6 +25,7 @@ pub mod place;
 pub mod reason;
 pub mod render;
 pub mod report;
+pub mod rollout;
 #[cfg(test)]
 mod sample;
 pub mod scale;

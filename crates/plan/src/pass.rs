@@ -2,10 +2,11 @@
 //!
 //! | step | decides |
 //! | --- | --- |
+//! | [`after_deletion`] | what stands in for a deleted template that a release still has |
 //! | [`teardown`] | what a deleted template or binding leaves behind; the pass ends if there is any |
 //! | [`choose`] | the template's policy |
 //! | [`decide_binding`] | the edits to the template, and its binding with its clusters |
-//! | [`decide_works`] | each cluster's Work, and the copies that may go |
+//! | [`decide_works`] | each cluster's Work, the copies that may go, and what rollouts are told of them |
 //! | [`Pass::report`] | the status of the binding and of the template |
 //!
 //! Each decision reads a [`Snapshot`] and acts on nothing. It returns an [`Agenda`]: what to write and in which order,
@@ -22,30 +23,36 @@ mod prune;
 mod recall;
 mod render;
 mod schedule;
+mod sight;
 #[cfg(test)]
 mod simulation;
 mod snapshot;
+mod staged;
+mod staging;
+mod stand_in;
 mod status;
 mod teardown;
 #[cfg(test)]
 mod tests;
 
-use flotilla_api::binding::Binding;
+use flotilla_api::{binding::Binding, names};
 
 pub use self::{
     agenda::{Agenda, Edit, Next, Removal, Write},
     assume::Assumption,
     claim::{choose, is_selected_in_any_version},
     course::{Pass, Progress},
-    snapshot::{Snapshot, Source, Surroundings},
+    snapshot::{Life, Snapshot, Surroundings},
+    stand_in::{Aftermath, after_deletion, is_held},
     status::Report,
     teardown::{Live, Presence, Read, Remains, Teardown, teardown},
 };
 use crate::{
     claim::bind,
     place::{handover::Stay, schedule::Outcome},
-    reason::{Hold, Notice, Problems, Wait},
+    reason::{Behind, Hold, Notice, Problems, Wait},
     report::verdict::Delivery,
+    rollout::Sighting,
 };
 
 #[derive(Default)]
@@ -68,6 +75,11 @@ pub struct WorksDecision {
     pub staying: Vec<(String, Stay)>,
     /// A member has yet to answer, and is expected to.
     pub is_pending: bool,
+    pub behind: Option<Behind>,
+    /// Why a rollout takes the template, as it now is, no further.
+    pub stoppage: Option<String>,
+    /// By the UID of each rollout policy. They hold once the writes are done.
+    pub sightings: Vec<(String, Sighting)>,
 }
 
 /// Claims the template, drafts its binding, schedules that, and keeps it to the quota.
@@ -115,28 +127,32 @@ pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecisi
 /// Renders each cluster's Work, and then withdraws the copies that have been replaced. `decided`'s writes are done.
 pub fn decide_works(snapshot: &Snapshot, progress: &Progress, decided: &BindingDecision) -> WorksDecision {
     let (binding, mut agenda) = (decided.deferred.as_ref().or(snapshot.binding), Agenda::default());
-    let recalls = snapshot.recalls(binding, &mut agenda);
+    let (staging, hold) = (snapshot.staging(binding), decided.hold.as_ref());
+    let recalls = snapshot.recalls(binding, staging.as_ref(), &mut agenda);
     if !recalls.is_empty() {
         // The garbage collector may know of the template's deletion before the snapshot does.
         agenda.writes.extend([Write::RequireCurrent].into_iter().chain(recalls));
         return WorksDecision { agenda: Agenda { next: Next::Again, ..agenda }, ..WorksDecision::default() };
     }
-
-    let (changed, problems) = snapshot.render(binding, decided.hold.as_ref(), &progress.refused);
-    let Some(binding) = binding else {
-        agenda.notices.extend((!problems.is_empty()).then(|| Notice::undelivered(&problems)));
-        agenda.writes.extend((!changed.is_empty()).then_some(Write::StoreWorks(changed)));
-        return WorksDecision { agenda, problems, ..WorksDecision::default() };
-    };
+    let (changed, problems) = snapshot.render(binding, staging.as_ref(), hold, &progress.refused);
 
     // What may go is judged by the Works as they will be, so a copy waits for a successor that is only now written.
     let works = render::once_stored(snapshot.works, &changed);
     let after = Snapshot { works: &works, ..*snapshot };
-    let targets = after.targets(binding, &problems);
+    let targets = binding.map(|binding| after.targets(binding, &problems)).unwrap_or_default();
     let is_pending = targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending));
-    let prune::Pruning { removed, staying } = after.prune(binding, &targets);
-    let going_on = after.evictions(binding, &targets, &mut agenda);
+    let prune::Pruning { mut removed, mut staying } = binding.map(|it| after.prune(it, &targets)).unwrap_or_default();
+    for (work, cause) in staging.iter().flat_map(|staging| after.staged_removals(staging, binding)) {
+        removed.retain(|(other, _)| other.metadata.namespace != work.metadata.namespace);
+        staying.retain(|(cluster, _)| names::cluster_of(&work.metadata.namespace) != Some(cluster));
+        removed.push((work, cause));
+    }
+    let going_on = binding.and_then(|binding| after.evictions(binding, &targets, &mut agenda));
+    let behind = staging.as_ref().and_then(|staging| staging.behind(targets.iter().map(|target| target.cluster)));
+    let stoppage = staging.as_ref().and_then(staging::Staging::stoppage);
+    let sightings = sight::Sight { snapshot: &after, binding, hold, problems: &problems }.sightings(staging.as_ref());
 
+    agenda.notices.extend((binding.is_none() && !problems.is_empty()).then(|| Notice::undelivered(&problems)));
     agenda.waits.extend(staying.iter().cloned().map(|(cluster, stay)| Wait::Copy { cluster, stay }));
     agenda.writes.extend((!changed.is_empty()).then_some(Write::StoreWorks(changed)));
     if !removed.is_empty() {
@@ -144,5 +160,5 @@ pub fn decide_works(snapshot: &Snapshot, progress: &Progress, decided: &BindingD
     }
     agenda.writes.extend(decided.deferred.clone().map(|binding| Write::StoreBinding(binding.into())));
     agenda.writes.extend(going_on.map(Write::KeepEvictions));
-    WorksDecision { agenda, problems, staying, is_pending }
+    WorksDecision { agenda, problems, staying, is_pending, behind, stoppage, sightings }
 }

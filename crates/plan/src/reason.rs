@@ -2,13 +2,17 @@
 //!
 //! Conditions, events, `why` and `plan` all show these words. Code that needs to know a state matches on the value.
 
+mod gate;
 mod notice;
 
 use std::{collections::BTreeMap, fmt};
 
 use flotilla_api::resources;
 
-pub use self::notice::Notice;
+pub use self::{
+    gate::{Behind, Gate},
+    notice::Notice,
+};
 use crate::{
     claim::Claim, interpret::InterpretError, place::handover::Stay, render::RenderError, report::verdict::Delivery,
 };
@@ -57,6 +61,8 @@ pub enum Problem {
     /// It has no Work, and there is a [`Hold`].
     Held,
     Finished,
+    /// The release that the cluster stands at does not have the object. With the title of the policy.
+    Unreleased(String),
     Render(RenderError),
     /// With the API server's refusal.
     NotStored(String),
@@ -71,6 +77,7 @@ impl fmt::Display for Problem {
             Self::AwaitsPurge(from) => write!(f, "it waits for the copy on {from} to go, as purgeMode Directly asks"),
             Self::Held => f.write_str("no new copy is made while changes are not passed on"),
             Self::Finished => f.write_str("it has finished, and is not run again"),
+            Self::Unreleased(policy) => write!(f, "it is not in the release that {policy} gives that cluster"),
             Self::Render(error) => error.fmt(f),
             Self::NotStored(why) => write!(f, "its Work cannot be stored: {why}"),
             Self::Recorded(why) => f.write_str(why),

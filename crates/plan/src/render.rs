@@ -161,6 +161,13 @@ pub fn portable(object: &Value) -> Value {
     manifest
 }
 
+/// What a template's copies get of it, before overrides.
+pub fn as_sent(template: &Value) -> Value {
+    let mut manifest = portable(template);
+    prune::earlier_versions(&mut manifest);
+    manifest
+}
+
 /// Prepares a Work that was written by hand, whose manifests may have been exported from a cluster.
 ///
 /// The Work needs its permanent id first. One that was rendered from a template comes through unchanged.

@@ -14,6 +14,7 @@ use flotilla_api::{
     policy::{Policy, ResourceSelector},
     quota::FederatedResourceQuota,
     resources,
+    rollout::RolloutPolicy,
     work::Work,
 };
 use flotilla_object::{ObjectExt, Time};
@@ -32,6 +33,10 @@ use crate::{
     },
     pass,
     place::quota,
+    rollout::{
+        self, Board, Cover, Revision, Rollout,
+        record::{self, Record, RecordError},
+    },
     services,
     settings::Settings,
 };
@@ -57,6 +62,10 @@ pub struct World {
     pub overrides: Named<OverridePolicy>,
     pub quotas: Named<FederatedResourceQuota>,
     pub classes: BTreeMap<String, i32>,
+    pub rollouts: Named<Rollout>,
+    /// By the UID of their policy, and their id.
+    pub revisions: Named<Revision>,
+    pub board: Board,
     /// Each in one version or more.
     pub templates: BTreeMap<Identity, Vec<Arc<Value>>>,
     /// By template.
@@ -82,6 +91,9 @@ impl World {
             overrides: Named::new(),
             quotas: Named::new(),
             classes: BTreeMap::new(),
+            rollouts: Named::new(),
+            revisions: Named::new(),
+            board: Board::default(),
             templates: BTreeMap::new(),
             bindings: BTreeMap::new(),
             works: BTreeMap::new(),
@@ -116,6 +128,11 @@ impl World {
                 self.put_binding(Binding::deserialize(object)?);
             }
             ("work.karmada.io", "Work") => self.put_work(Work::deserialize(object)?),
+            ("flotilla.io", "RolloutPolicy" | "ClusterRolloutPolicy") => {
+                let (history, salt) = self.rollouts.get(&key).map(|it| (it.history.clone(), it.salt.clone())).unzip();
+                let policy = RolloutPolicy::deserialize(object)?.into();
+                self.rollouts.insert(key, Rollout::new(policy, history.flatten(), salt.flatten()).into());
+            }
             ("config.karmada.io", _) => self.interpreter.put(&object)?,
             (group, kind) => {
                 if (group, kind) == ("scheduling.k8s.io", "PriorityClass") {
@@ -129,6 +146,29 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    /// Takes in what is stored for a rollout policy, after that policy.
+    pub fn put_record(&mut self, record: &Record) -> Result<(), RecordError> {
+        let Some(rollout) = self.rollouts.get_mut(&record.policy).filter(|it| it.uid() == record.policy_uid) else {
+            return Ok(());
+        };
+        let (policy, history, salt) = (rollout.policy.clone(), rollout.history.clone(), rollout.salt.clone());
+        match record.part.as_str() {
+            record::HISTORY => *rollout = Rollout::new(policy, Some(Arc::new(record.unpack()?)), salt).into(),
+            record::SALT => *rollout = Rollout::new(policy, history, Some(record.unpack()?)).into(),
+            id => drop(self.revisions.insert((record.policy_uid.clone(), id.into()), Arc::new(record.unpack()?))),
+        }
+        Ok(())
+    }
+
+    /// `template` is `None` once it is deleted.
+    pub fn covers(&self, id: &Identity, template: Option<&Value>) -> Vec<Cover> {
+        let rollouts = self.rollouts.values().filter(|it| !it.policy.metadata.is_terminating()).cloned();
+        let is_needed = |needs: &[Need]| template.is_some_and(|it| needs.iter().any(|need| need.includes(it)));
+        let parents = self.needs.iter().filter(|(_, needs)| !self.rollouts.is_empty() && is_needed(needs));
+        let parents = Vec::from_iter(parents.map(|(parent, _)| parent));
+        rollout::covers(id, template, self.versions(id), &parents, &Vec::from_iter(rollouts), &self.board)
     }
 
     /// A template's binding is the oldest in its own namespace.

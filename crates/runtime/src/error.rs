@@ -62,6 +62,11 @@ impl ApiError {
         self.code() == Some(409)
     }
 
+    /// The server has understood the request, and validation, admission or authorization has turned it down.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self.code(), Some(400 | 403 | 413 | 422))
+    }
+
     /// Nothing can be created in a namespace that is being deleted.
     pub fn is_namespace_ending(&self) -> bool {
         matches!(self, Self::Refused { code: 403, message, .. } if message.ends_with("because it is being terminated"))

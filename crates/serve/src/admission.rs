@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_api::config::ResourceInterpreterCustomization as Customization;
-use flotilla_plan::admit::{self, Finding, Findings, Write, conversion};
+use flotilla_object::ObjectExt;
+use flotilla_plan::admit::{self, Finding, Findings, Write, conversion, rollout};
 use flotilla_plan::claim::inert::api_service;
 use flotilla_plan::cluster::agent;
-use flotilla_runtime::{Client, Metrics, clock};
+use flotilla_runtime::{ApiError, Client, Metrics, builtin::NAMESPACE, clock};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use json_patch::Patch;
 use prometheus_client::metrics::counter::Counter;
@@ -57,10 +58,7 @@ pub(crate) fn router(client: Client, metrics: &Metrics) -> Router {
     hooks::all().fold(Router::new(), |router, hook| {
         let (counts, client) = (counts.clone(), client.clone());
         let handler = move |body: Body| async move {
-            let answer = match scripts::stored(&client, hook).await {
-                Ok(stored) => answer(hook, body, stored).await,
-                Err(error) => Err((StatusCode::SERVICE_UNAVAILABLE, format!("cannot list customizations: {error}"))),
-            };
+            let answer = answer(&client, hook, body).await;
             let result = match &answer {
                 Ok(review) if review["response"]["allowed"] == true => "allowed",
                 Ok(_) => "refused",
@@ -73,45 +71,69 @@ pub(crate) fn router(client: Client, metrics: &Metrics) -> Router {
     })
 }
 
-async fn answer(hook: Hook, body: Body, stored: Option<Vec<Customization>>) -> Result<Value, Failure> {
-    let body = match timeout(BODY_DEADLINE, Limited::new(body, BODY_LIMIT_MIB << 20).collect()).await {
-        Ok(Ok(body)) => body.to_bytes(),
+async fn read(body: Body) -> Result<Bytes, Failure> {
+    match timeout(BODY_DEADLINE, Limited::new(body, BODY_LIMIT_MIB << 20).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the body must be at most {BODY_LIMIT_MIB} MiB")));
+            Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the body must be at most {BODY_LIMIT_MIB} MiB")))
         }
-        Ok(Err(error)) => return Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
-        Err(_) => {
-            return Err((StatusCode::REQUEST_TIMEOUT, format!("the body took over {} s", BODY_DEADLINE.as_secs())));
-        }
-    };
+        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
+        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, format!("the body took over {} s", BODY_DEADLINE.as_secs()))),
+    }
+}
+
+async fn answer(client: &Client, hook: Hook, body: Body) -> Result<Value, Failure> {
+    let body = read(body).await?;
+    let stored = scripts::stored(client, hook).await.map_err(|error| unavailable("list customizations", &error))?;
+    let is_ending = matches!(hook, Hook::KeepStoppedRollout) && is_namespace_ending(client, &body).await?;
     // Megabytes of JSON take long enough to hold up the other requests on this thread.
-    let answer = spawn_blocking(move || review(hook, &body, stored.as_deref())).await;
+    let answer = spawn_blocking(move || review(hook, &body, stored.as_deref(), is_ending)).await;
     answer.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
-fn review(hook: Hook, body: &[u8], stored: Option<&[Customization]>) -> Result<Value, Failure> {
+fn unavailable(attempt: &str, error: &ApiError) -> Failure {
+    (StatusCode::SERVICE_UNAVAILABLE, format!("cannot {attempt}: {error}"))
+}
+
+/// Whether the review is about an object in a namespace that is being deleted.
+async fn is_namespace_ending(client: &Client, body: &[u8]) -> Result<bool, Failure> {
+    let name = serde_json::from_slice(body).map(|review: Review| review.request.namespace).unwrap_or_default();
+    if name.is_empty() {
+        return Ok(false);
+    }
+    let namespace = client.api(&NAMESPACE, "").get::<Value>(&name).await;
+    Ok(namespace.map_err(|error| unavailable("read the namespace", &error))?.is_none_or(|it| it.is_terminating()))
+}
+
+fn review(
+    hook: Hook,
+    body: &[u8],
+    stored: Option<&[Customization]>,
+    is_namespace_ending: bool,
+) -> Result<Value, Failure> {
     let Review { request } = serde_json::from_slice(body).map_err(|error| {
         // The parser's own message can quote the body, which may hold a Secret.
         let place = format!("line {}, column {}", error.line(), error.column());
         (StatusCode::BAD_REQUEST, format!("the body is not an AdmissionReview with a request: see {place}"))
     })?;
     let mut response = json!({"uid": request.uid, "allowed": true});
-    let old = request.old_object.as_ref();
+    let (old, user) = (request.old_object.as_ref(), request.user_info["username"].as_str().unwrap_or_default());
     let (mut patch, mut findings) = (Patch::default(), Findings::default());
     let mut refusal = None;
     match hook {
         Hook::Mutate(kind) => {
-            let write =
-                Write { namespace: &request.namespace, old, new_id: &Uuid::new_v4().to_string(), now: clock::now() };
+            let new_id = &Uuid::new_v4().to_string();
+            let write = Write { namespace: &request.namespace, old, user, new_id, now: clock::now() };
             patch = kind.mutate(&request.object, &write);
         }
         Hook::Validate(kind) => {
             findings = kind.validate(&request.object, old);
             stored.into_iter().for_each(|stored| scripts::check(&request.object, old, stored, &mut findings));
-            let user = request.user_info["username"].as_str().unwrap_or_default();
-            refusal = agent::refusal(user, &kind.resource.kind, &request.object, old);
+            let forgery = kind.records_its_creator().then(|| rollout::forgery(user, &request.object, old)).flatten();
+            refusal = forgery.or_else(|| agent::refusal(user, &kind.resource.kind, &request.object, old));
         }
         Hook::ProtectFromDeletion => refusal = old.and_then(admit::deletion_refusal),
+        Hook::KeepStoppedRollout => refusal = old.filter(|_| !is_namespace_ending).and_then(rollout::deletion_refusal),
         Hook::DivertApiService => {
             let diverted = api_service::divert(old.unwrap_or(&Value::Null), &request.object);
             patch = json_patch::diff(&request.object, &diverted);
@@ -157,7 +179,8 @@ mod tests {
             (" ".repeat((BODY_LIMIT_MIB << 20) + 1), 413),
         ];
         for (body, expected) in cases {
-            let (code, message) = answer(hook("/mutate-work"), body.into(), None).await.unwrap_err();
+            let (code, message) =
+                read(body.into()).await.and_then(|body| review(hook("/mutate-work"), &body, None, false)).unwrap_err();
             assert_eq!(code, expected, "{message}");
             assert!(!message.contains("hunter2"));
         }
@@ -167,7 +190,8 @@ mod tests {
     fn a_refusal_lists_its_problems_up_to_a_limit() {
         let selectors = vec![json!({"apiVersion": "v1", "kind": ""}); 60];
         let body = json!({"request": {"uid": "7", "object": {"spec": {"resourceSelectors": selectors}}}});
-        let answer = review(hook("/validate-clusterpropagationpolicy"), body.to_string().as_bytes(), None).unwrap();
+        let answer =
+            review(hook("/validate-clusterpropagationpolicy"), body.to_string().as_bytes(), None, false).unwrap();
         assert_eq!((&answer["response"]["uid"], &answer["response"]["allowed"]), (&json!("7"), &json!(false)));
         let message = answer["response"]["status"]["message"].as_str().unwrap();
         assert!(message.starts_with("spec.resourceSelectors[0].kind: must not be empty\n"), "{message}");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::keys::label;
-use flotilla_api::resources::{BINDING, CLUSTER_BINDING, WORK, published};
+use flotilla_api::resources::{BINDING, CLUSTER_BINDING, CLUSTER_ROLLOUT_POLICY, ROLLOUT_POLICY, WORK, published};
 use flotilla_object::ApiResource;
 use flotilla_plan::admit::{KINDS, Kind};
 use flotilla_runtime::FIELD_MANAGER;
@@ -24,6 +24,7 @@ pub(crate) enum Hook {
     Mutate(&'static Kind),
     Validate(&'static Kind),
     ProtectFromDeletion,
+    KeepStoppedRollout,
     DivertApiService,
     CheckConversion,
 }
@@ -39,7 +40,8 @@ pub(crate) struct Target<'a> {
 
 pub(crate) fn all() -> impl Iterator<Item = Hook> {
     let mutating = KINDS.iter().map(Hook::Mutate).chain([Hook::DivertApiService]);
-    mutating.chain(KINDS.iter().map(Hook::Validate)).chain([Hook::ProtectFromDeletion, Hook::CheckConversion])
+    let others = [Hook::ProtectFromDeletion, Hook::KeepStoppedRollout, Hook::CheckConversion];
+    mutating.chain(KINDS.iter().map(Hook::Validate)).chain(others)
 }
 
 /// The mutating configuration and the validating one, under Karmada's names.
@@ -88,6 +90,7 @@ impl Hook {
         match self {
             Self::Mutate(kind) | Self::Validate(kind) => kind.resource.kind.to_lowercase(),
             Self::ProtectFromDeletion => "resourcedeletionprotection".into(),
+            Self::KeepStoppedRollout => "rolloutdeletion".into(),
             Self::DivertApiService => "apiservice".into(),
             Self::CheckConversion => "conversion".into(),
         }
@@ -105,8 +108,12 @@ impl Hook {
         };
         let labelled = |key, value| Some(manifest::selector(manifest::string_map(&[(key, value)])));
         match self {
-            Self::Mutate(Kind { resource, .. }) | Self::Validate(Kind { resource, .. }) => {
-                entry.rules = Some(vec![rule_on(resource, &["CREATE", "UPDATE"])]);
+            Self::Mutate(kind @ Kind { resource, .. }) | Self::Validate(kind @ Kind { resource, .. }) => {
+                let mut rule = rule_on(resource, &["CREATE", "UPDATE"]);
+                if kind.records_its_creator() && !self.mutates() {
+                    rule.resources.get_or_insert_default().push(format!("{}/status", resource.plural));
+                }
+                entry.rules = Some(vec![rule]);
                 if [&BINDING, &CLUSTER_BINDING, &WORK].contains(resource) {
                     entry.match_conditions = Some(vec![not_from(target.own_user)]);
                 }
@@ -115,6 +122,10 @@ impl Hook {
                 entry.rules = Some(vec![rule(&["DELETE"], "*", &["*"], "*")]);
                 // Other deletions neither wait for this server nor fail with it.
                 entry.object_selector = labelled(label::DELETION_PROTECTED, label::DELETION_PROTECTED_ALWAYS);
+            }
+            Self::KeepStoppedRollout => {
+                entry.rules =
+                    Some([&ROLLOUT_POLICY, &CLUSTER_ROLLOUT_POLICY].map(|it| rule_on(it, &["DELETE"])).into());
             }
             // These two kinds must stay writable while no replica runs.
             Self::DivertApiService => {

@@ -8,7 +8,7 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("On this machine", &["demo", "up", "down"]),
     ("Install", &["init", "deinit", "addons", "operator", "m3db", "certs", "image"]),
     ("Members", &["join", "unjoin", "token", "register", "unregister", "cordon", "uncordon", "taint"]),
-    ("Deploy", &["apply", "plan", "promote", "interpret"]),
+    ("Deploy", &["apply", "plan", "rollout", "promote", "interpret"]),
     ("Look", &["status", "why", "get", "describe", "top", "logs", "exec", "attach", "doctor"]),
     ("Through kubectl", &["create", "delete", "edit", "patch", "label", "annotate", "explain"]),
     ("Servers", &["serve", "agent"]),

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_insight::forecast::{Action, Forecast, Outcome, Shift};
-use flotilla_object::yaml;
 use serde_json::{Value, json};
-use similar::TextDiff;
 
-use crate::status::style::{Colour, Style, count, names, one_line};
+use crate::{
+    diff::{diff, look, painted},
+    status::style::{Colour, Style, count, names, one_line},
+};
 
 /// The forecast as it is, with each copy's diff and the totals.
 pub fn json(forecast: &Forecast) -> Value {
@@ -92,12 +93,7 @@ fn object(outcome: &Outcome, style: Style, with_diffs: bool, lines: &mut Vec<Str
         let (sign, verb, colour) = look(action);
         let reason = reason.as_ref().map(|reason| format!(": {}", one_line(reason))).unwrap_or_default();
         lines.push(format!("  {}{reason}", style.paint(colour, &format!("{sign} {verb} on {}", clusters.join(", ")))));
-        lines.extend(diff.lines().map(one_line).map(|line| match line.chars().next() {
-            Some('+') => format!("      {}", style.paint(Colour::Green, &line)),
-            Some('-') => format!("      {}", style.paint(Colour::Red, &line)),
-            Some('@') => format!("      {}", style.paint(Colour::Faint, &line)),
-            _ => format!("      {line}"),
-        }));
+        lines.extend(painted(&diff, style).map(|line| format!("      {line}")));
     }
     lines.extend(outcome.notes.iter().map(|note| format!("  {} {}", style.paint(Colour::Yellow, "!"), one_line(note))));
 }
@@ -122,30 +118,10 @@ fn summary(forecast: &Forecast, style: Style) -> String {
     }
 }
 
-fn look(action: Action) -> (&'static str, &'static str, Colour) {
-    match action {
-        Action::Create => ("+", "create", Colour::Green),
-        Action::Change => ("~", "change", Colour::Yellow),
-        Action::Delete => ("-", "DELETE", Colour::Red),
-        Action::Orphan => ("/", "orphan", Colour::Yellow),
-        Action::Leave => ("=", "leave", Colour::Yellow),
-        Action::Withhold => ("…", "withheld", Colour::Faint),
-        Action::Keep => (" ", "keep", Colour::Faint),
-    }
-}
-
 fn total(forecast: &Forecast, action: Action) -> usize {
     forecast.objects.iter().flat_map(|outcome| &outcome.copies).filter(|effect| effect.action == action).count()
 }
 
 fn moves(forecast: &Forecast) -> usize {
     forecast.objects.iter().filter(|outcome| outcome.moves).count()
-}
-
-fn diff(before: &Option<Value>, after: &Option<Value>) -> String {
-    let [before, after] = [before, after].map(|it| it.as_ref().and_then(|it| yaml::to_string(it).ok()));
-    let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
-    // Past the deadline the diff is still right, and only longer than it need be.
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&before, &after);
-    diff.unified_diff().missing_newline_hint(false).to_string()
 }

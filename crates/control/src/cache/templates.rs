@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use flotilla_api::names::Identity;
 use flotilla_object::{ApiResource, LabelSketch, ObjectExt};
 use flotilla_runtime::{Change, Client, Key, Priority, Queue, Sieve, Store, Task};
@@ -44,14 +44,19 @@ pub struct Watched {
 
 /// A template as it reads in one version.
 pub struct View {
-    pub source: Arc<Watched>,
+    /// `None` for what stands in for a deleted one.
+    pub source: Option<Arc<Watched>>,
     pub object: Value,
 }
 
 impl View {
+    pub fn resource(&self) -> Result<&ApiResource> {
+        self.source.as_ref().map(|source| &source.resource).context("it has been deleted")
+    }
+
     /// Takes in the answer to a write.
     pub fn update(&mut self, answer: &RawValue) -> Result<()> {
-        let Watched { resource, store, .. } = &*self.source;
+        let Watched { resource, store, .. } = &**self.source.as_ref().context("it has been deleted")?;
         self.object = cached::parse(resource, answer.get())?;
         store.record_with(Key::of(&self.object), self.object.resource_version(), || CachedTemplate::of(&self.object));
         Ok(())
@@ -103,7 +108,7 @@ impl Templates {
             return Ok(current.map_or(Lookup::Unknown, |source| Lookup::Absent(source.resource.clone())));
         };
         let current = held.into_iter().filter(|(_, cached)| cached.revision == latest);
-        let views = current.map(|(source, cached)| Ok(View { source: source.clone(), object: cached.parse()? }));
+        let views = current.map(|(source, cached)| Ok(View { source: Some(source.clone()), object: cached.parse()? }));
         Ok(Lookup::Found(views.collect::<Result<_>>()?))
     }
 

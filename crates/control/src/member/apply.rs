@@ -36,6 +36,8 @@ pub struct Outcome {
     /// The state of our copy, if there is one.
     pub report: Option<ManifestStatus>,
     pub failure: Option<String>,
+    /// The failure is the member's no, which asking again will not change.
+    pub is_rejected: bool,
     /// A write was called for, and dispatching is suspended.
     pub withheld: bool,
     pub recheck: Option<Duration>,
@@ -100,6 +102,7 @@ impl<'a> Applier<'a> {
                 self.reflect(resource, false).await;
                 // If the object could not even be read, what was known of it still stands.
                 self.outcome.report = self.outcome.report.take().or_else(|| self.last.cloned());
+                self.outcome.is_rejected = error.downcast_ref().is_some_and(ApiError::is_rejection);
                 self.outcome.failure = Some(format!("cannot apply {name}: {error:#}"));
             }
         }
@@ -139,6 +142,7 @@ impl<'a> Applier<'a> {
             }
             Step::Create => return Ok(Some(false)),
             Step::Blocked(why) => {
+                self.outcome.is_rejected = self.observed.as_ref().is_some_and(|copy| !copy.is_terminating());
                 self.outcome.failure = Some(why);
                 return Ok(Some(false));
             }

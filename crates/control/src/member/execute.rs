@@ -78,6 +78,12 @@ fn status(work: &Work, outcomes: Vec<Outcome>) -> WorkStatus {
         None => Some(Condition::new(condition::APPLIED, true, reason::APPLIED_SUCCESSFUL, "The member accepted it")),
     };
     applied.into_iter().for_each(|applied| conditions.set(applied.at_generation(generation), now));
+    match outcomes.iter().any(|outcome| outcome.is_rejected) {
+        true => {
+            conditions.set(Condition::new(condition::REJECTED, true, "Rejected", "The member has turned it down"), now)
+        }
+        false => conditions.unset(condition::REJECTED),
+    }
     match Vec::from_iter(outcomes.iter().flat_map(|outcome| outcome.dropped.iter().cloned())) {
         none if none.is_empty() => conditions.unset(condition::FIELDS_DROPPED),
         fields => conditions

@@ -30,6 +30,7 @@ pub fn decide(cx: &Context, id: &Identity, views: Vec<View>, binding: Option<&Bi
         return Some((views.into_iter().max_by_key(bound)?, Holder(None)));
     };
     let winner = candidates.iter().find(|cached| std::ptr::eq(&cached.0, choice.winner.policy))?.clone();
-    let view = views.into_iter().find(|view| view.object.api_version() == choice.winner.api_version)?;
+    let is_wanted = |view: &View| view.source.is_none() || view.object.api_version() == choice.winner.api_version;
+    let view = views.into_iter().find(is_wanted)?;
     Some((view, Holder(Some((winner, choice.ground)))))
 }

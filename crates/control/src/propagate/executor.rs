@@ -9,7 +9,11 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::Time;
-use flotilla_plan::{pass::Snapshot, reason::Notice};
+use flotilla_plan::{
+    pass::{Life, Snapshot},
+    reason::Notice,
+    rollout::Cover,
+};
 use flotilla_runtime::{Event, Priority, clock};
 
 use super::{claim::Holder, context::Context, surroundings::Caches};
@@ -26,6 +30,8 @@ pub struct Executor<'a> {
     pub id: &'a Identity,
     pub holder: &'a Holder,
     pub clusters: &'a [&'a Cluster],
+    pub covers: &'a [Cover],
+    pub life: Life,
     /// When the change was seen, if somebody is waiting for this pass.
     pub changed_at: Option<Instant>,
     /// These three take in the answer to each write.
@@ -49,7 +55,8 @@ impl Executor<'_> {
             works: &self.works,
             clusters: self.clusters,
             overrides: &Vec::from_iter(overrides.iter().map(|cached| &cached.0)),
-            pinned: &[],
+            covers: self.covers,
+            life: self.life,
             needs: &Vec::from_iter(parents.filter_map(|work| work.need.as_deref())),
             can_interpret: true,
             around: &caches,

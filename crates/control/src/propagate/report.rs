@@ -31,7 +31,7 @@ pub fn awaits_members(cx: &Context, id: &Identity) -> bool {
         cluster.is_some_and(|cluster| cluster.0.status.conditions.is_true(condition::READY))
     };
     let mut awaited = cx.works.find(&WorkIndex::Template(id.clone()));
-    if awaited.iter().any(|work| work.is_undecided()) {
+    if awaited.iter().any(|work| work.is_undecided()) || cx.rollouts.has_sighted(id) {
         return false;
     }
     awaited.retain(|work| work.awaited && !work.terminating && is_ready(&work.key.namespace));
@@ -87,7 +87,7 @@ impl Executor<'_> {
         }
         let mut updated = template.clone();
         updated.set_at(&["status"], summed);
-        let api = self.cx.client.api(&self.template.source.resource, &self.id.namespace);
+        let api = self.cx.client.api(self.template.resource()?, &self.id.namespace);
         let answer: Result<Box<RawValue>, _> = match self.cx.interpreter.sources.lacks_status_subresource(template) {
             true if customization::only_follows_generation(template, &updated) => return Ok(()),
             true => api.replace(&updated).await,

@@ -1,6 +1,6 @@
 //! Answers a pass's questions from the caches and the members.
 
-use std::{cell::OnceCell, cmp::Reverse};
+use std::{cell::OnceCell, cmp::Reverse, sync::Arc};
 
 use flotilla_api::{
     binding::Binding,
@@ -16,6 +16,7 @@ use flotilla_plan::{
         capacity::{Demand, Promise},
         schedule::Peer,
     },
+    rollout::{Revision, Rollout},
 };
 use flotilla_runtime::Key;
 use parking_lot::MutexGuard;
@@ -93,6 +94,14 @@ impl Surroundings for Caches<'_> {
             || self.cx.works.find(&WorkIndex::Template(template.clone())).iter().any(|it| it.key.namespace == place);
         self.cx.heirs.has(template, &place)
             || (!has_work() && parent.parse().is_ok_and(|parent| dependencies::follows_to(&parent, cluster)))
+    }
+
+    fn revision(&self, rollout: &Rollout, id: &str) -> Option<Arc<Revision>> {
+        self.cx.rollouts.revision(rollout, id)
+    }
+
+    fn has_revision(&self, rollout: &Rollout, id: &str) -> bool {
+        self.cx.rollouts.has_revision(rollout, id)
     }
 
     fn served(&self) -> Vec<String> {

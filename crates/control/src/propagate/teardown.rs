@@ -5,7 +5,7 @@ use flotilla_api::{binding::Binding, cluster::Cluster, names::Identity, work::Wo
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
 use flotilla_plan::{
     claim::bind,
-    pass::{self, Live, Presence, Read, Remains, Removal, Teardown},
+    pass::{self, Life, Live, Presence, Read, Remains, Removal, Teardown},
 };
 use flotilla_runtime::{Deletion, Manner, Selection, builtin, discovery};
 use futures::future::try_join_all;
@@ -19,18 +19,17 @@ pub async fn settle(
     cx: &Context,
     id: &Identity,
     lookup: &Lookup,
+    held: Option<Life>,
     bindings: &[Binding],
     works: &[Work],
     clusters: &[&Cluster],
 ) -> Result<bool> {
     let (template, resource) = match lookup {
-        Lookup::Found(views) if let Some(view) = views.first() => {
-            (Presence::Found(&view.object), Some(&view.source.resource))
-        }
+        Lookup::Found(views) if let Some(view) = views.first() => (Presence::Found(&view.object), view.resource().ok()),
         Lookup::Absent(resource) => (Presence::Absent, Some(resource)),
         _ => (Presence::Unknown, None),
     };
-    let (remains, mut live) = (Remains { id, template, bindings, works, clusters, skips: &cx.skips }, None);
+    let (remains, mut live) = (Remains { id, template, bindings, works, clusters, skips: &cx.skips, held }, None);
     loop {
         live = Some(match (pass::teardown(&remains, live.as_ref()), resource) {
             (Teardown::None, _) => return Ok(true),
@@ -71,11 +70,12 @@ pub async fn remove(cx: &Context, removal: Removal) -> Result<()> {
 }
 
 /// Ends the deletion of a Pod that names a node. It would wait for a kubelet, and the control plane has none.
-pub async fn end_pod(cx: &Context, View { source, object }: &View) -> Result<()> {
+pub async fn end_pod(cx: &Context, view: &View) -> Result<()> {
+    let object = &view.object;
     let has_grace = object.int_at(&["metadata", "deletionGracePeriodSeconds"]).is_some_and(|seconds| seconds > 0);
     if (object.group(), object.kind()) == ("", "Pod") && has_grace {
         let deletion = Deletion { manner: Manner::WithoutGrace, ..Deletion::of(object.uid()) };
-        cx.client.api(&source.resource, object.namespace()).delete(object.name(), deletion).await?;
+        cx.client.api(view.resource()?, object.namespace()).delete(object.name(), deletion).await?;
     }
     Ok(())
 }
@@ -91,7 +91,7 @@ fn is_selected(cx: &Context, template: &Value) -> bool {
     pass::is_selected_in_any_version(template, &cx.skips, &Vec::from_iter(candidates.iter().map(|cached| &cached.0)))
 }
 
-async fn is_namespace_ending(cx: &Context, name: &str) -> Result<bool> {
+pub async fn is_namespace_ending(cx: &Context, name: &str) -> Result<bool> {
     let api = cx.client.api(&builtin::NAMESPACE, "");
     Ok(!name.is_empty() && api.get::<Value>(name).await?.is_none_or(|namespace| namespace.is_terminating()))
 }
@@ -101,7 +101,7 @@ async fn read(cx: &Context, resource: &ApiResource, id: &Identity) -> Result<Opt
 }
 
 /// A kind that is not served has no objects, unless its group is silent or its definition only serves no version.
-async fn read_in_any_version(cx: &Context, id: &Identity) -> Result<Option<Value>> {
+pub async fn read_in_any_version(cx: &Context, id: &Identity) -> Result<Option<Value>> {
     let known = cx.served.discovery.latest().unwrap_or_default();
     if let Some(resource) = known.versions(&id.group, &id.kind).next()
         && let Ok(answer) = read(cx, resource, id).await

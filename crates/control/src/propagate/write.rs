@@ -49,7 +49,7 @@ impl Executor<'_> {
     }
 
     async fn edit_template(&mut self, edit: Edit, body: &Value) -> Result<()> {
-        let api = self.cx.client.api(&self.template.source.resource, &self.id.namespace);
+        let api = self.cx.client.api(self.template.resource()?, &self.id.namespace);
         let answer: Result<Box<RawValue>, _> = match edit {
             Edit::Inert => api.replace(body).await,
             _ => api.merge_patch(&self.id.name, body).await,
@@ -129,7 +129,10 @@ impl Executor<'_> {
 
     async fn require_current(&self) -> Result<()> {
         let template = &self.template.object;
-        self.require_revision(&self.template.source.resource, &Key::of(template), template.resource_version()).await?;
+        // This pass has read that a stand-in's template is deleted.
+        if let Some(source) = &self.template.source {
+            self.require_revision(&source.resource, &Key::of(template), template.resource_version()).await?;
+        }
         // The policy that stands for a MultiClusterService is not stored.
         let Some(meta) = self.holder.policy().map(|(policy, _)| &policy.metadata).filter(|it| !it.uid.is_empty())
         else {

@@ -173,6 +173,7 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
         Delivery::Unsent(Problem::Render(RenderError::Override(_))) => {
             told(State::Failed, "correct that override.".into())
         }
+        Delivery::Unsent(Problem::Unreleased(_)) => (State::Waiting, delivery.to_string(), None),
         Delivery::Unsent(_) => told(State::Failed, format!("remove what keeps it from being sent to {name}.")),
         Delivery::Refused(_) => {
             told(State::Failed, format!("correct the object, or change what {name} refuses it for."))
@@ -206,6 +207,9 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
         Delivery::Applied if let Some(fields) = work.and_then(verdict::dropped) => {
             let advice = format!("upgrade the CRD, or Kubernetes, on {name}; the fields then follow by themselves.");
             (State::Failed, format!("applied, but without {fields}, which it has no place for"), Some(advice))
+        }
+        Delivery::Applied if case.works.behind.iter().flat_map(|it| &it.clusters).any(|it| it == name) => {
+            (State::Waiting, "applied, as an earlier release has it".into(), None)
         }
         Delivery::Applied if is_suspended => (State::Ok, "applied; further changes are suspended".into(), None),
         Delivery::Applied => (State::Ok, "applied".into(), None),

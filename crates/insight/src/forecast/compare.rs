@@ -74,7 +74,7 @@ impl Trial<'_> {
         let effect = |action, reason: Option<&str>, before: Option<&Value>, after: Option<&Value>| {
             let (mut before, mut after) = (before.map(shown), after.map(shown));
             mask::pair(before.as_mut(), after.as_mut());
-            Effect { cluster: cluster.into(), action, reason: reason.map(str::to_owned), before, after }
+            Effect { cluster: cluster.into(), action, reason: reason.map(str::to_owned), stage: None, before, after }
         };
         let sent = old.and_then(|old| old.spec.workload.manifests.first());
         let had = sent.filter(|_| old.is_some_and(member::has_copy));

@@ -52,6 +52,7 @@ impl Trial<'_> {
             notes.extend(agenda.notices.iter().filter(|notice| notice.lasts()).map(Note::other));
             waits.extend(agenda.waits);
         }
+        pass.take_sightings().into_iter().for_each(|sightings| drop(self.world.board.post(id, sightings)));
         notes.extend(pass.works().problems.iter().map(|(cluster, why)| Note::other(format!("{cluster}: {why}"))));
         notes.extend(pass.binding().hold.iter().map(Note::other));
         for wait in waits {

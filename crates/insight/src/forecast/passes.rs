@@ -235,3 +235,29 @@ fn a_binding_leaves_out_the_statuses_that_it_has_no_room_for() {
     let items = &world.bindings[&web()].status.aggregated_status;
     assert_eq!(Vec::from_iter(items.iter().map(|it| (it.applied, it.status.is_some()))), [(true, true), (true, false)]);
 }
+
+#[test]
+fn an_edit_waits_for_each_clusters_stage_and_scaling_does_not() {
+    let rollout = "{apiVersion: flotilla.io/v1alpha1, kind: RolloutPolicy, metadata: {name: careful},
+        spec: {stages: [{name: canary, clusters: {clusterNames: [west]}, approval: Manual}]}}";
+    let sample = Sample::new(&[WEB, &policy("main", "propagateDeps: true"), rollout]);
+    let staged = |objects: &[&str]| {
+        let (forecast, _) = forecast(&sample.world, &sample.changes(objects)).unwrap();
+        let copies = forecast.objects.iter().flat_map(|it| it.copies.iter().map(move |copy| (&it.object.name, copy)));
+        Vec::from_iter(
+            copies.map(|(name, it)| format!("{name} {} {}", it.cluster, it.stage.as_deref().unwrap_or("now"))),
+        )
+    };
+    let (edited, scaled) = (WEB.replace("web:1", "web:2"), WEB.replace("replicas: 3", "replicas: 2"));
+    assert_eq!(staged(&[&scaled]), ["web east now", "web west now"]);
+    assert_eq!(staged(&[&edited]), ["web east rest", "web west canary"]);
+    assert_eq!(
+        staged(&[&scaled.replace("web:1", "web:2")]),
+        ["web east now", "web east rest", "web west now", "web west canary"]
+    );
+    assert_eq!(staged(&[SETTINGS]), ["settings east rest", "settings west canary"]);
+
+    let Sample { world, .. } = sample.then(&[&edited]);
+    let told = explain(&world, world.template(&web()).unwrap(), &Default::default()).to_string();
+    assert!(told.contains("RolloutPolicy shop/careful covers it") && told.contains("west, in stage canary"), "{told}");
+}

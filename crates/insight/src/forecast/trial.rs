@@ -172,7 +172,9 @@ impl<'a> Trial<'a> {
                 let [api_version, kind] = ["apiVersion", "kind"].map(|key| object.str_at(&["spec", "target", key]));
                 self.wake(pattern(api_version, kind));
             }
-            (group, _) if group.ends_with(".karmada.io") => {
+            // It changes nothing that runs, and the stages that later objects wait for are in the world.
+            ("flotilla.io", "RolloutPolicy" | "ClusterRolloutPolicy") => {}
+            (group, _) if group.ends_with(".karmada.io") || group == "flotilla.io" => {
                 self.cannot_know(id, "what an object of this kind goes on to do is not forecast");
             }
             (group, kind) => {

@@ -205,7 +205,8 @@ fn defined(definition: &Value, api_version: &str, kind: &str) -> Option<ApiResou
 
 /// A policy's selectors must name its own namespace, so they move with it.
 fn moved(mut object: Value, namespace: &str) -> Value {
-    let (home, is_policy) = (object.namespace().to_owned(), object.group() == "policy.karmada.io");
+    let (home, is_policy) =
+        (object.namespace().to_owned(), matches!(object.group(), "policy.karmada.io" | "flotilla.io"));
     let selectors = object.at_mut(&["spec", "resourceSelectors"]).filter(|_| is_policy).and_then(Value::as_array_mut);
     selectors
         .into_iter()

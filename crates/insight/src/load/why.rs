@@ -3,7 +3,10 @@
 use anyhow::{Context, Result};
 use flotilla_api::{binding::Binding, names::Identity, resources};
 use flotilla_object::ObjectExt;
-use flotilla_plan::claim::bind;
+use flotilla_plan::{
+    claim::{bind, content},
+    rollout::record,
+};
 use flotilla_runtime::{Client, Selection, builtin};
 use serde_json::Value;
 
@@ -35,6 +38,7 @@ pub async fn why(client: &Client, kind: &str, namespace: &str, name: &str) -> Re
     let works = list(client, &resources::WORK, "", works_of(&id, binding.as_deref()));
     let (works, warning) = tokio::try_join!(works, latest_warning(client, &template))?;
     stored.put(works)?;
+    stored.read_rollouts(namespace, &record::selector_for(&id), content::is_secret_kind(&id)).await?;
     stored.read_definitions(&[id]).await?;
     if binding.is_none() {
         // A policy in the wrong namespace is a near miss, for a user who may see it.

@@ -1,5 +1,6 @@
 mod defaults;
 mod refusals;
+mod rollouts;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -26,7 +27,9 @@ fn object(kind: &str, body: &str) -> Value {
 
 fn patch_for(object: &Value, old: Option<&Value>) -> Patch {
     let (new_id, now) = if old.is_some() { ("second-id", 120) } else { ("first-id", 60) };
-    kind_of(object).mutate(object, &Write { namespace: object.namespace(), old, new_id, now: Time::from_unix(now) })
+    let user = if old.is_some() { "editor" } else { "creator" };
+    kind_of(object)
+        .mutate(object, &Write { namespace: object.namespace(), old, user, new_id, now: Time::from_unix(now) })
 }
 
 fn defaulted(mut object: Value, old: Option<&Value>) -> Value {

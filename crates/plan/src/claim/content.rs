@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use flotilla_api::{
     binding::Binding,
     keys::{annotation, label},
+    names::Identity,
 };
 use flotilla_object::{ObjectExt, digest};
 use serde_json::Value;
@@ -27,6 +28,10 @@ pub struct Content {
 
 pub fn is_secret(template: &Value) -> bool {
     (template.group(), template.kind()) == ("", "Secret")
+}
+
+pub fn is_secret_kind(object: &Identity) -> bool {
+    object.group.is_empty() && object.kind == "Secret"
 }
 
 impl Content {

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::{claim::bind, interpret::Dependency, report::verdict};
 
 /// How far dependencies of dependencies are followed.
-const MOST_STEPS: u8 = 4;
+pub const MOST_STEPS: u8 = 4;
 
 /// One Work's call for other objects.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,16 +75,12 @@ impl Need {
     }
 
     pub fn includes(&self, object: &Value) -> bool {
-        self.dependencies.iter().any(|wanted| {
-            let selected = || wanted.label_selector.as_ref().is_some_and(|labels| labels.matches_object(object));
-            names::Identity::new(&wanted.api_version, "", "", "").group == object.group()
-                && (&*wanted.kind, &*wanted.namespace) == (object.kind(), object.namespace())
-                && if wanted.name.is_empty() { selected() } else { wanted.name == object.name() }
-        })
+        self.dependencies.iter().any(|wanted| wanted.includes(object))
     }
 }
 
-fn recorded(meta: &ObjectMeta) -> Vec<Dependency> {
+/// What a binding or a Work lists.
+pub fn recorded(meta: &ObjectMeta) -> Vec<Dependency> {
     meta.annotation(annotation::DEPENDENCIES).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
 }
 

@@ -13,7 +13,7 @@ use crate::{claim::inert::api_service, report::helm};
 /// The control plane's own kinds, and those that mean something only on the cluster that made them.
 const ALWAYS: &str = "cluster.karmada.io;policy.karmada.io;work.karmada.io;config.karmada.io;networking.karmada.io;\
                       autoscaling.karmada.io;remedy.karmada.io;apps.karmada.io;search.karmada.io;events.k8s.io;\
-                      v1/Event;coordination.k8s.io/v1";
+                      v1/Event;coordination.k8s.io/v1;flotilla.io";
 pub const DEFAULT_NAMESPACES: &str = "kube-.*";
 const OWN_CONFIG_MAPS: [&str; 4] = [
     "cluster-info",

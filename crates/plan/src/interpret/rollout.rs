@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::reports::{Reports, count, pick, put, status_of, unless_empty};
 
 pub(super) const OBSERVED: &str = "observedGeneration";
-const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
+pub(super) const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
 /// Only the member's own spec tells whether its counters are final, so the answer travels with them.
-const ROLLED_OUT: &str = "rolledOut";
+pub(super) const ROLLED_OUT: &str = "rolledOut";
 
 /// Whether an object's controller has acted on its present spec.
 pub(super) fn is_observed(object: &Value) -> bool {

@@ -4,7 +4,7 @@ use flotilla_api::{binding::Binding, keys::annotation, policy::Policy};
 use flotilla_object::ObjectExt;
 use serde_json::{Value, json};
 
-use super::{Agenda, Edit, Next, Snapshot, Write};
+use super::{Agenda, Edit, Life, Next, Snapshot, Write};
 use crate::{
     claim::{
         self, Choice, Claim, Ground, bind,
@@ -69,6 +69,12 @@ impl Snapshot<'_> {
     /// Asks for no edit up to `edited`.
     pub(super) fn claim(&self, edited: Option<Edit>) -> State {
         let (template, around) = (self.template, self.around);
+        if self.life != Life::Stored {
+            // A deletion is not the change that a lazy policy waits for.
+            let dormant =
+                self.binding.is_some() && self.policy().is_some_and(|it| it.spec.activation_preference.is_some());
+            return State::Settled(Claimed { content: Content::of(template, None), dormant });
+        }
         let is_open = |edit| edited < Some(edit);
         let unsettled = |edit, body, notices| {
             let writes = vec![Write::EditTemplate(edit, body)];

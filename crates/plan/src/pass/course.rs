@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, mem};
 
 use super::{Agenda, BindingDecision, Edit, Next, Snapshot, WorksDecision, Write, decide_binding, decide_works};
+use crate::rollout::Sighting;
 
 /// What the caller has done so far on this pass.
 #[derive(Clone, Default)]
@@ -79,6 +80,11 @@ impl Pass {
     /// Whether only the report is left.
     pub fn is_due_a_report(&self) -> bool {
         self.stage == Stage::Report
+    }
+
+    /// What the rollouts are to be told; `None` if the pass has not come so far.
+    pub fn take_sightings(&mut self) -> Option<Vec<(String, Sighting)>> {
+        self.is_due_a_report().then(|| mem::take(&mut self.works.sightings))
     }
 
     pub fn binding(&self) -> &BindingDecision {

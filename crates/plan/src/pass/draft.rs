@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use flotilla_api::{
     binding::{Binding, BindingPriority},
+    keys::annotation,
     names,
     policy::Policy,
 };
 use flotilla_object::ObjectMeta;
 
-use super::{Agenda, Snapshot, claim::Claimed};
+use super::{Agenda, Life, Snapshot, claim::Claimed, is_held};
 use crate::{
     apply::removal::records,
     claim::{
@@ -46,6 +47,10 @@ impl Snapshot<'_> {
             agenda.waits.extend((self.policy.is_none() && !self.is_automatic()).then_some(Wait::NoPolicy));
             return None;
         };
+        match is_held(self.covers, self.id) {
+            true => records::disown(&mut binding, self.live_uid()),
+            false => drop(binding.metadata.annotations.remove(annotation::DELETED_TEMPLATES)),
+        }
         claimed.content.blind(&mut binding);
         Claim::mark(self.policy().map(Claim::of).as_ref(), &mut binding.metadata);
         bind::equip(&mut binding, &self.around.new_id());
@@ -58,6 +63,9 @@ impl Snapshot<'_> {
         agenda.notices.extend(self.require(&mut binding, &needs, content).map(Notice::DependencyConflict));
         member_hpa::adopt_counts(&mut binding, self.template);
         agenda.notices.extend(active.and_then(|policy| self.prioritize(&mut binding, policy)));
+        if self.life != Life::Stored {
+            records::disown(&mut binding, None);
+        }
         Some(Draft { binding, hold })
     }
 

@@ -9,7 +9,7 @@ use flotilla_api::{
 };
 use flotilla_object::{Conditions, ObjectExt};
 
-use super::{Agenda, Snapshot, Write};
+use super::{Agenda, Snapshot, Write, render::Place, staging::Staging};
 use crate::{
     apply::removal::{self, Cause, records},
     claim::bind,
@@ -22,16 +22,34 @@ const ABSENT_SECONDS: i64 = 5;
 
 impl Snapshot<'_> {
     /// Without an heir, the next step renders another Work.
-    pub(super) fn recalls(&self, binding: Option<&Binding>, agenda: &mut Agenda) -> Vec<Write> {
+    pub(super) fn recalls(
+        &self,
+        binding: Option<&Binding>,
+        staging: Option<&Staging>,
+        agenda: &mut Agenda,
+    ) -> Vec<Write> {
         let recall = |work: &Work| {
             let name = names::cluster_of(&work.metadata.namespace)?;
             let cluster = self.cluster(name).filter(|cluster| !cluster.metadata.is_terminating())?;
-            let is_target = self.is_automatic() || binding.is_some_and(|it| bind::targets(it).contains(&name));
+            let given = staging.map(|staging| (staging, staging.rule(name).given));
+            let wanted = given.as_ref().map_or(Some(self.template.uid()), |(staging, given)| staging.uid_of(given));
+            let is_placed = self.is_automatic() || binding.is_some_and(|it| bind::targets(it).contains(&name));
+            let is_target = is_placed && wanted.is_some();
             let made_from = work.spec.workload.manifests.first()?.annotation(annotation::TEMPLATE_UID);
-            let is_own = made_from == Some(self.template.uid()) && (is_target || binding.is_some());
+            // Whether an earlier template's copy goes is the rollout's to say, and not said by deleting its Work.
+            let is_staged = staging.is_some() && Cause::on(work).is_none();
+            let is_own = (made_from == wanted || is_staged) && (is_target || binding.is_some());
+            let render = || {
+                let share = binding.map(|it| Handover::of(it, &self.situation()).share(name)).unwrap_or_default();
+                let place = Place { cluster, binding, share, siblings: &[] };
+                match &given {
+                    Some((staging, given)) => self.render_given(staging, given, place).ok()?,
+                    None => self.render_for(place, self.template, self.overrides).ok(),
+                }
+            };
             let stays = match Cause::on(work) {
                 None => true,
-                Some(_) => is_target && (is_own || self.is_wanted_again(work, cluster, binding, agenda)),
+                Some(_) => is_target && (is_own || self.is_wanted_again(work, cluster, &render, agenda)),
             };
             let heir = || is_own.then(|| records::work_heir(work).into());
             stays.then(|| Write::Recall { deleted: work.clone().into(), heir: heir() })
@@ -43,7 +61,13 @@ impl Snapshot<'_> {
     /// Whether the copy of a deleted template will do for the one that has been created since.
     ///
     /// Whoever deletes and creates again means to start afresh, and on a member that answers, that is what happens.
-    fn is_wanted_again(&self, work: &Work, cluster: &Cluster, binding: Option<&Binding>, agenda: &mut Agenda) -> bool {
+    fn is_wanted_again(
+        &self,
+        work: &Work,
+        cluster: &Cluster,
+        render: &dyn Fn() -> Option<Work>,
+        agenda: &mut Agenda,
+    ) -> bool {
         let absent_from = work.metadata.deletion_timestamp.map(|time| time.plus_seconds(ABSENT_SECONDS));
         if cluster.status.conditions.is_true(condition::READY) && absent_from > Some(self.now) {
             agenda.wake_at(absent_from);
@@ -54,14 +78,12 @@ impl Snapshot<'_> {
         }
         let is_run = matches!(Kind::of(self.template), Some(Kind::Job | Kind::Pod))
             || work.status.manifest_statuses.iter().any(records::has_ended);
-        let share = binding.map(|it| Handover::of(it, &self.situation()).share(&cluster.metadata.name));
         // Another manifest might differ in a field that cannot be changed.
         let content = |work: &Work| {
             let mut manifest = work.spec.workload.manifests.first()?.clone();
             manifest.remove_at(&["metadata"]);
             Some(manifest)
         };
-        let rendered = || self.render_for(cluster, binding, share.unwrap_or_default(), &[]);
-        !is_run && rendered().is_ok_and(|new| content(&new) == content(work))
+        !is_run && render().is_some_and(|new| content(&new) == content(work))
     }
 }

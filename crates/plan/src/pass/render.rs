@@ -2,9 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use flotilla_api::{binding::Binding, cluster::Cluster, names, work::Work};
+use flotilla_api::{binding::Binding, cluster::Cluster, names, overrides::OverridePolicy, work::Work};
+use serde_json::Value;
 
-use super::{Snapshot, Source};
+use super::{Snapshot, staging::Staging};
 use crate::{
     apply::removal,
     claim::bind,
@@ -17,11 +18,22 @@ use crate::{
     report::verdict::Target,
 };
 
+/// One cluster's part in a rendering.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub cluster: &'a Cluster,
+    pub binding: Option<&'a Binding>,
+    pub share: Share,
+    /// The template's Works, of which that in this cluster is the one to build on.
+    pub siblings: &'a [&'a Work],
+}
+
 impl<'a> Snapshot<'a> {
     /// The Works that differ from what is stored. A cluster that cannot be rendered for holds back no other.
     pub(super) fn render(
         &self,
         binding: Option<&Binding>,
+        staging: Option<&Staging>,
         hold: Option<&Hold>,
         refused: &BTreeMap<String, String>,
     ) -> (Vec<Work>, Problems) {
@@ -51,7 +63,13 @@ impl<'a> Snapshot<'a> {
                 Some(_) if existing.is_none() && self.is_finished() => Err(Problem::Finished),
                 Some(cluster) => {
                     let share = handover.as_ref().map(|it| it.share(name)).unwrap_or_default();
-                    self.render_for(cluster, binding, share, &siblings).map(Some).map_err(Problem::Render)
+                    let place = Place { cluster, binding, share, siblings: &siblings };
+                    match staging {
+                        Some(staging) => self.render_staged(staging, place),
+                        None => {
+                            self.render_for(place, self.template, self.overrides).map(Some).map_err(Problem::Render)
+                        }
+                    }
                 }
             };
             match rendered {
@@ -66,17 +84,13 @@ impl<'a> Snapshot<'a> {
         (changed, problems)
     }
 
-    /// `siblings` are the template's Works, of which that in this cluster is the one to build on.
     pub(super) fn render_for(
         &self,
-        cluster: &Cluster,
-        binding: Option<&Binding>,
-        share: Share,
-        siblings: &[&Work],
+        Place { cluster, binding, share, siblings }: Place,
+        template: &Value,
+        overrides: &[&OverridePolicy],
     ) -> Result<Work, RenderError> {
         let name = cluster.metadata.name.as_str();
-        let latest = Source { template: self.template, overrides: self.overrides };
-        let Source { template, overrides } = self.pinned.iter().find(|it| it.0 == name).map_or(latest, |it| it.1);
         let existing = siblings.iter().copied().find(|work| names::cluster_of(&work.metadata.namespace) == Some(name));
         render::work(&render::Input {
             interpreter: self.around.interpreter(),

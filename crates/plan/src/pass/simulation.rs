@@ -2,19 +2,25 @@
 //!
 //! A seed gives a list of [moves](moves::Move). The controller's caches lag, it crashes after any write, and members
 //! fail, leave and join. [`checks`] says what must hold at each write to a member, and once all has settled.
+//! A second set of stories runs under a rollout policy, and [`gates`] says what must hold of those.
 //!
 //! `FLOTILLA_SEEDS=FIRST..END` chooses the seeds. A failure prints its seed, and the fewest moves that still fail.
 
 mod checks;
 mod controller;
 mod fleet;
+mod gates;
 mod member;
 mod moves;
+mod rollouts;
 mod server;
 
 use std::{env, ops::Range, thread, time::Instant};
 
-use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+use proptest::{
+    strategy::{BoxedStrategy, Strategy},
+    test_runner::{Config, RngSeed, TestError, TestRunner},
+};
 
 use self::fleet::Fleet;
 
@@ -22,6 +28,18 @@ const SEEDS: Range<u64> = 0..1000;
 
 #[test]
 fn the_loop_is_safe_and_settles() {
+    run_all(Fleet::running, || moves::story().boxed(), Fleet::settle);
+}
+
+#[test]
+fn rollouts_keep_to_their_gates() {
+    run_all(Fleet::staged, || moves::staged_story().boxed(), Fleet::see_through);
+}
+
+type Stories = fn() -> BoxedStrategy<Vec<moves::Move>>;
+type Ending = fn(&mut Fleet) -> checks::Verdict;
+
+fn run_all(start: fn() -> Fleet, stories: Stories, ending: Ending) {
     let given = env::var("FLOTILLA_SEEDS").ok().map(|text| {
         let (first, end) = text.split_once("..").expect("FLOTILLA_SEEDS is FIRST..END");
         first.parse().unwrap()..end.parse().unwrap()
@@ -30,9 +48,9 @@ fn the_loop_is_safe_and_settles() {
     let threads = thread::available_parallelism().unwrap().get();
     thread::scope(|scope| {
         for own in (0..threads).map(|thread| seeds.clone().skip(thread).step_by(threads)) {
-            scope.spawn(|| {
-                let start = Fleet::running();
-                own.for_each(|seed| run(&start, seed));
+            scope.spawn(move || {
+                let start = start();
+                own.for_each(|seed| run(&start, stories, ending, seed));
             });
         }
     });
@@ -67,13 +85,13 @@ fn the_old_copies_stay_while_nothing_takes_their_place() {
     }
 }
 
-fn run(start: &Fleet, seed: u64) {
+fn run(start: &Fleet, stories: Stories, ending: Ending, seed: u64) {
     let rng_seed = RngSeed::Fixed(seed);
     let config = Config { cases: 1, rng_seed, max_shrink_iters: 1000, failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&moves::story(), |story| {
+    let outcome = TestRunner::new(config).run(&stories(), |story| {
         let mut fleet = start.clone();
         story.iter().try_for_each(|step| fleet.make(step))?;
-        fleet.settle()
+        ending(&mut fleet)
     });
     if let Err(TestError::Fail(why, story)) = &outcome {
         let story = Vec::from_iter(story.iter().map(|step| format!("{step:?}"))).join("\n  ");

@@ -1,5 +1,7 @@
 //! All that a step of the pass may read.
 
+use std::sync::Arc;
+
 use flotilla_api::{
     binding::Binding,
     cluster::Cluster,
@@ -10,7 +12,7 @@ use flotilla_api::{
     quota::FederatedResourceQuota,
     work::Work,
 };
-use flotilla_object::{Conditions, ResourceList, Time};
+use flotilla_object::{Conditions, ObjectExt, ResourceList, Time};
 use serde_json::Value;
 
 use crate::{
@@ -21,6 +23,7 @@ use crate::{
         failover::Situation,
         schedule::Peer,
     },
+    rollout::{Cover, Revision, Rollout},
 };
 
 #[derive(Clone, Copy)]
@@ -36,8 +39,10 @@ pub struct Snapshot<'a> {
     pub clusters: &'a [&'a Cluster],
     /// The override policies that may apply to it.
     pub overrides: &'a [&'a OverridePolicy],
-    /// By cluster, what its copy is made from in place of `template` and `overrides`. Its share is the binding's.
-    pub pinned: &'a [(&'a str, Source<'a>)],
+    /// The rollouts that may give a cluster something other than `template` and `overrides`.
+    pub covers: &'a [Cover],
+    /// Unless it is stored, `template` is a [stand-in](super::after_deletion).
+    pub life: Life,
     /// What other templates' Works need, whether or not that includes this one.
     pub needs: &'a [&'a Need],
     /// False where the kind's webhook cannot be called. What would rest on its answers is then taken as it is stored.
@@ -45,11 +50,13 @@ pub struct Snapshot<'a> {
     pub around: &'a dyn Surroundings,
 }
 
-/// What one cluster's copy is rendered from.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    pub template: &'a Value,
-    pub overrides: &'a [&'a OverridePolicy],
+/// Whether a template is still there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Life {
+    Stored,
+    /// It is deleted, and somebody's finalizer holds that up.
+    Ending,
+    Deleted,
 }
 
 /// The parts of a snapshot that are too large to copy for every pass, and are looked up instead. No answer changes
@@ -70,6 +77,8 @@ pub trait Surroundings {
     fn follows_members(&self) -> bool;
     /// Whether the binding of this namespace and name still wants a Work in the cluster, and has lost it.
     fn lacks_work(&self, namespace: &str, binding: &str, cluster: &str) -> bool;
+    fn revision(&self, rollout: &Rollout, id: &str) -> Option<Arc<Revision>>;
+    fn has_revision(&self, rollout: &Rollout, id: &str) -> bool;
     /// The versions that the template's kind is served in.
     fn served(&self) -> Vec<String>;
     fn priority_class(&self, name: &str) -> Option<i32>;
@@ -109,6 +118,11 @@ impl<'a> Snapshot<'a> {
 
     pub(super) fn policy(&self) -> Option<&'a Policy> {
         self.policy.map(|(policy, _)| policy)
+    }
+
+    /// `None` for a stand-in.
+    pub(super) fn live_uid(&self) -> Option<&'a str> {
+        (self.life == Life::Stored).then(|| self.template.uid())
     }
 
     pub(super) fn situation(&self) -> Situation<'a> {

@@ -3,10 +3,10 @@
 use flotilla_api::{binding::BindingStatus, work::Work};
 use serde_json::Value;
 
-use super::{Pass, Snapshot};
+use super::{Life, Pass, Snapshot};
 use crate::{
     claim::bind,
-    interpret::Parts,
+    interpret::{Parts, staged},
     reason::{Hold, Notice},
     render,
     report::verdict::{self, Evidence, Target},
@@ -25,12 +25,22 @@ impl Pass {
     /// `None` if the template has no binding. The snapshot has the answers to all of the pass's writes.
     pub fn report(&self, snapshot: &Snapshot) -> Option<Report> {
         let binding = snapshot.binding?;
+        if snapshot.life != Life::Stored {
+            return self.report_on_binding(snapshot);
+        }
         let targets = snapshot.targets(binding, &self.works.problems);
-        let items = Vec::from_iter(targets.iter().map(|target| target.item(snapshot.id)));
+        let mut items = Vec::from_iter(targets.iter().map(|target| target.item(snapshot.id)));
+        let behind = self.works.behind.iter().flat_map(|behind| &behind.clusters);
+        let lagging = items.iter_mut().filter(|item| behind.clone().any(|name| *name == item.cluster_name));
+        lagging.for_each(|item| staged::outdate(item, snapshot.template));
         let parts = if bind::is_divided(&binding.spec) { Parts::Shares } else { Parts::WholeCopies };
         let summed = snapshot.around.interpreter().aggregate(snapshot.template, &items, parts, snapshot.now);
         let hold = self.binding.hold.clone().or_else(|| summed.as_ref().err().cloned().map(Hold::Status));
-        Some(Report { template: summed.unwrap_or_default(), ..self.verdict(snapshot, hold.as_ref())? })
+        let mut template = summed.unwrap_or_default();
+        if let Some(status) = &mut template {
+            staged::stop(snapshot.template, status, self.works.stoppage.as_deref(), snapshot.now);
+        }
+        Some(Report { template, ..self.verdict(snapshot, hold.as_ref())? })
     }
 
     /// The [report](Self::report) without the template's status, for which an interpreter would be asked.
@@ -42,7 +52,14 @@ impl Pass {
         let (binding, scheduling) = (snapshot.binding?, self.binding.scheduling.as_ref());
         let (targets, staying) = (&snapshot.targets(binding, &self.works.problems), &self.works.staying);
         let notice = snapshot.shortfall(targets);
-        let evidence = Evidence { scheduling, targets, staying, shortfall: notice.as_ref(), hold };
+        let evidence = Evidence {
+            scheduling,
+            targets,
+            staying,
+            shortfall: notice.as_ref(),
+            hold,
+            behind: self.works.behind.as_ref(),
+        };
         let has_failed = hold.is_some() || targets.iter().any(|target| target.delivery().has_failed());
         Some(Report { binding: verdict::status(binding, &evidence, snapshot.now), template: None, has_failed, notice })
     }

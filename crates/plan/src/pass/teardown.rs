@@ -6,7 +6,7 @@ use flotilla_api::{binding::Binding, cluster::Cluster, names::Identity, work::Wo
 use flotilla_object::{ObjectExt, ObjectMeta};
 use serde_json::Value;
 
-use super::{Removal, snapshot::is_leaving};
+use super::{Life, Removal, snapshot::is_leaving};
 use crate::{
     apply::removal::{Cause, records},
     claim::{
@@ -23,6 +23,8 @@ pub struct Remains<'a> {
     pub works: &'a [Work],
     pub clusters: &'a [&'a Cluster],
     pub skips: &'a Skips,
+    /// Set if a rollout [holds](super::is_held) the template that was found, or that one stands in for.
+    pub held: Option<Life>,
 }
 
 /// What the cache says of the template.
@@ -77,9 +79,13 @@ pub fn teardown(remains: &Remains, live: Option<&Live>) -> Teardown {
         return remains.finish(index, live);
     }
 
+    if remains.held.is_some() && !skip::is_namespace(id) {
+        return Teardown::None;
+    }
+
     // Without an owner reference, as after `kubectl delete --cascade=orphan`, nothing is deleted.
     let is_stray = |meta: &ObjectMeta| has_lost_its_owner(meta, id, template);
-    let stray_binding = bindings.iter().find(|binding| is_stray(&binding.metadata));
+    let stray_binding = bindings.iter().find(|binding| is_stray_binding(binding, id, template));
     let stray_works = Vec::from_iter(works.iter().filter(|work| is_stray(&work.metadata) && Cause::on(work).is_none()));
     if stray_binding.is_none() && stray_works.is_empty() {
         if template.is_some() {
@@ -95,7 +101,8 @@ pub fn teardown(remains: &Remains, live: Option<&Live>) -> Teardown {
         Some(live) => live.template.as_ref(),
     };
     let is_gone = |meta: &ObjectMeta| has_lost_its_owner(meta, id, live);
-    let binding = stray_binding.filter(|it| is_gone(&it.metadata)).map(|it| Removal::Binding(it.clone().into()));
+    let binding =
+        stray_binding.filter(|it| is_stray_binding(it, id, live)).map(|it| Removal::Binding(it.clone().into()));
     let gone = stray_works.into_iter().filter(|work| is_gone(&work.metadata));
     let copies = Removal::Copies(gone.map(|work| (work.clone(), Cause::of_deleted(live))).collect());
     Teardown::Remove(binding.into_iter().chain([copies]).collect())
@@ -118,6 +125,14 @@ impl Remains<'_> {
             // A member that is away must not keep a template from the others.
             return Teardown::Remove(Vec::from_iter((own.is_empty() || template.is_some()).then(|| finalize(None))));
         }
+        let is_ours = binding.metadata.has_finalizer(bind::finalizer(binding));
+        let stored = template.filter(|_| self.held == Some(Life::Stored)).map(Value::uid);
+        // The garbage collector has taken it for its template's sake, and the copies go when their clusters' turns come.
+        if self.held.is_some() && !skip::is_namespace(self.id) && stored != Some(&binding.spec.resource.uid) {
+            let mut heir = records::binding_heir(binding);
+            records::disown(&mut heir, stored);
+            return Teardown::Remove(Vec::from_iter(is_ours.then(|| finalize(Some(heir.into())))));
+        }
         let Some(live) = live else { return Teardown::Read(Read::ForBinding(index)) };
         let template = live.template.as_ref();
         // When a version stops being served, its policy loses the template and the garbage collector may take the binding.
@@ -128,12 +143,14 @@ impl Remains<'_> {
             _ if !ending.is_some_and(Cause::is_request) && template.is_some() && live.is_namespace_ending => None,
             Some(cause) => Some(Removal::Copies(open.into_iter().map(|work| (work.clone(), cause)).collect())),
             // If the heir is lost, the next pass makes a binding from the policy and the Works.
-            None => {
-                let is_ours = binding.metadata.has_finalizer(bind::finalizer(binding));
-                is_ours.then(|| finalize(Some(records::binding_heir(binding).into())))
-            }
+            None => is_ours.then(|| finalize(Some(records::binding_heir(binding).into()))),
         }))
     }
+}
+
+fn is_stray_binding(binding: &Binding, id: &Identity, template: Option<&Value>) -> bool {
+    let has_outlived = records::stands_in(binding) && template.map(Value::uid) != Some(&binding.spec.resource.uid);
+    has_outlived || has_lost_its_owner(&binding.metadata, id, template)
 }
 
 /// A template that is deleted in the foreground is still there when the garbage collector deletes what it owns.

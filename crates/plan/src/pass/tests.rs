@@ -17,7 +17,6 @@ const POLICY: &str = "{apiVersion: policy.karmada.io/v1alpha1, kind: Propagation
 struct Case {
     world: World,
     template: Value,
-    pinned: Option<Value>,
 }
 
 impl Case {
@@ -34,13 +33,12 @@ impl Case {
             world.put(cluster).unwrap();
         }
         world.put(parse(policy)).unwrap();
-        Self { world, template: parse(WEB), pinned: None }
+        Self { world, template: parse(WEB) }
     }
 
     fn advance(&self, pass: &mut Pass) -> Option<Agenda> {
         let id = Identity::of(&self.template);
-        let pinned = Vec::from_iter(self.pinned.iter().map(|template| ("west", Source { template, overrides: &[] })));
-        pass.advance(&Snapshot { pinned: &pinned, ..self.world.scene(&id, None).snapshot(&self.template) })
+        pass.advance(&self.world.scene(&id, None).snapshot(&self.template))
     }
 
     /// Carries a pass out, and names its steps.
@@ -99,19 +97,6 @@ fn a_binding_that_its_neighbours_depend_on_is_decided_and_stored_under_the_lock(
     assert_eq!(case.pass(), ["Claim", "lock", "binding", "2xold 2xold"]);
     case.edit("old", "new");
     assert_eq!(case.pass(), ["lock", "binding", "2xnew 2xnew"]);
-}
-
-#[test]
-fn a_pinned_cluster_keeps_its_own_template_and_still_follows_its_share() {
-    let mut case = Case::new(POLICY);
-    case.pass();
-    case.pinned = Some(case.template.clone());
-    case.edit("old", "new");
-    assert_eq!(case.pass(), ["2xnew", "binding"]);
-    case.edit(":4", ":6");
-    assert_eq!(case.pass(), ["binding", "3xnew 3xold"]);
-    case.pinned = None;
-    assert_eq!(case.pass(), ["3xnew"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ mod tests;
 use flotilla_api::cluster::Cluster;
 use flotilla_api::keys::annotation::{APPLIED_CLUSTER_OVERRIDES, APPLIED_OVERRIDES};
 use flotilla_api::overrides::{OverridePolicy, Overriders};
-use flotilla_object::ObjectExt;
+use flotilla_object::{ObjectExt, ObjectMeta};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -98,6 +98,35 @@ pub fn apply(
         *manifest = edited;
     }
     Ok(applied)
+}
+
+/// The policies that [`apply`] could use on a template, with nothing that makes no difference to it.
+pub fn bearing_on(template: &Value, served: &[String], policies: &[&OverridePolicy]) -> Vec<OverridePolicy> {
+    let versions = Vec::from_iter(served.iter().map(String::as_str).chain([template.api_version()]));
+    let wide = selecting(policies, "", template, served);
+    // Then a namespaced policy may select by labels that the template lacks.
+    let is_relabelled = wide.iter().any(|policy| edits_labels(policy));
+    let is_own =
+        |it: &&&OverridePolicy| !template.namespace().is_empty() && it.metadata.namespace == template.namespace();
+    let reduce = |policy: &OverridePolicy| {
+        let (mut spec, meta) = (policy.spec.clone(), &policy.metadata);
+        spec.resource_selectors.retain(|selector| {
+            let mut selector = selector.clone();
+            selector.label_selector.take_if(|_| is_relabelled && !meta.namespace.is_empty());
+            selector::best(&[selector], template, &versions).is_some()
+        });
+        let selects = policy.spec.resource_selectors.is_empty() || !spec.resource_selectors.is_empty();
+        selects.then(|| OverridePolicy { metadata: ObjectMeta::named(&meta.namespace, &meta.name), spec })
+    };
+    let mut bearing = Vec::from_iter(wide.iter().chain(policies.iter().filter(is_own)).filter_map(|it| reduce(it)));
+    bearing.sort_by_key(|it| (it.metadata.namespace.clone(), it.metadata.name.clone()));
+    bearing
+}
+
+fn edits_labels(OverridePolicy { spec, .. }: &OverridePolicy) -> bool {
+    spec.override_rules.iter().map(|rule| &rule.overriders).chain([&spec.overriders]).any(|rule| {
+        !rule.labels_overrider.is_empty() || rule.plaintext.iter().any(|item| item.path.starts_with("/metadata"))
+    })
 }
 
 /// The policies of one scope that select `object`, least specific first so that the most specific has the last word.

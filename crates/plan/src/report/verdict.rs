@@ -13,7 +13,7 @@ use crate::{
     claim::{bind, dependencies},
     interpret,
     place::{handover::Stay, schedule::Outcome},
-    reason::{Hold, Notice, Problem},
+    reason::{Behind, Hold, Notice, Problem},
     render,
 };
 
@@ -50,7 +50,7 @@ impl Delivery<'_> {
     }
 
     pub fn has_failed(self) -> bool {
-        matches!(self, Self::Unsent(_) | Self::Refused(_))
+        matches!(self, Self::Unsent(_) | Self::Refused(_)) && !matches!(self, Self::Unsent(Problem::Unreleased(_)))
     }
 }
 
@@ -128,6 +128,7 @@ pub struct Evidence<'a> {
     pub shortfall: Option<&'a Notice>,
     /// Why changes to the template or the policy are not being passed on.
     pub hold: Option<&'a Hold>,
+    pub behind: Option<&'a Behind>,
 }
 
 pub fn status(binding: &Binding, evidence: &Evidence, now: Time) -> BindingStatus {
@@ -214,6 +215,7 @@ fn fully_applied(binding: &Binding, evidence: &Evidence) -> Condition {
     let lacking = evidence.targets.iter().filter(|target| !target.delivery().is_applied());
     let lacking = lacking.map(|target| format!("{}: {}", target.cluster, target.delivery()));
     let mut notes: Vec<String> = evidence.hold.map(Hold::to_string).into_iter().chain(lacking).collect();
+    notes.extend(evidence.behind.map(Behind::to_string));
     if evidence.targets.is_empty() && !dependencies::is_only_required(binding) {
         notes.push(no_target(binding));
     }
@@ -274,7 +276,14 @@ mod tests {
             (None, true, None, false, false, Health::Unknown),
         ] {
             let targets = [Target { cluster: "a", ready, work: work.as_ref(), problem }];
-            let evidence = Evidence { scheduling: None, targets: &targets, staying: &[], shortfall: None, hold: None };
+            let evidence = Evidence {
+                scheduling: None,
+                targets: &targets,
+                staying: &[],
+                shortfall: None,
+                hold: None,
+                behind: None,
+            };
             let status = status(&binding(), &evidence, Time::default());
             let item = &status.aggregated_status[0];
             assert_eq!((item.applied, item.status.is_some(), item.health), (applied, counted, health), "{targets:?}");
@@ -285,7 +294,14 @@ mod tests {
     #[test]
     fn a_second_verdict_changes_nothing_and_a_rebalance_is_consumed_once() {
         let (mut binding, outcome) = (binding(), Outcome::Placed { affinity_name: Some("main".into()) });
-        let evidence = Evidence { scheduling: Some(&outcome), targets: &[], staying: &[], shortfall: None, hold: None };
+        let evidence = Evidence {
+            scheduling: Some(&outcome),
+            targets: &[],
+            staying: &[],
+            shortfall: None,
+            hold: None,
+            behind: None,
+        };
         binding.spec.reschedule_triggered_at = Some(Time::from_unix(50));
         binding.status = status(&binding, &evidence, Time::from_unix(10));
         assert!(!is_rescheduling(&binding));

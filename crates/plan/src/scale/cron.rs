@@ -13,8 +13,7 @@ use flotilla_api::resources::FEDERATED_HPA;
 use flotilla_object::{Time, split_api_version};
 
 pub(crate) use self::expression::Expression;
-use self::timetable::Timetable;
-pub(crate) use self::timetable::time_zone;
+pub(crate) use self::timetable::{Timetable, time_zone};
 
 /// What to set on the target.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

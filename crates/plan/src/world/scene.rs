@@ -1,7 +1,7 @@
 //! A [`World`] as one template's pass sees it.
 
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -27,12 +27,13 @@ use crate::{
         skip::Skips,
     },
     interpret::Interpreter,
-    pass::{Snapshot, Surroundings},
+    pass::{Life, Snapshot, Surroundings},
     place::{
         capacity::{self, Assumed, Demand, FreeNodes, Promise, QuotaFacts},
         quota,
         schedule::Peer,
     },
+    rollout::{Cover, Revision, Rollout},
     scale::member_hpa,
 };
 
@@ -54,6 +55,7 @@ pub struct Scene<'a> {
     clusters: Vec<&'a Cluster>,
     overrides: Vec<&'a OverridePolicy>,
     needs: Vec<&'a Need>,
+    covers: OnceCell<Vec<Cover>>,
     /// The clusters whose room had a part in a decision.
     pub estimated: RefCell<BTreeSet<String>>,
 }
@@ -62,7 +64,16 @@ impl World {
     pub fn scene<'a>(&'a self, id: &'a Identity, assumed: Option<&'a BTreeMap<String, Assumed>>) -> Scene<'a> {
         let (clusters, overrides, needs) =
             (self.clusters.values().collect(), self.overrides_for(id), self.needs_for(id));
-        Scene { world: self, id, assumed, clusters, overrides, needs, estimated: RefCell::default() }
+        Scene {
+            world: self,
+            id,
+            assumed,
+            clusters,
+            overrides,
+            needs,
+            covers: OnceCell::new(),
+            estimated: RefCell::default(),
+        }
     }
 
     /// The bindings that lack only room or quota.
@@ -108,6 +119,10 @@ impl World {
 
 impl Scene<'_> {
     pub fn snapshot<'a>(&'a self, template: &'a Value) -> Snapshot<'a> {
+        self.snapshot_of(template, Life::Stored)
+    }
+
+    pub fn snapshot_of<'a>(&'a self, template: &'a Value, life: Life) -> Snapshot<'a> {
         let (world, binding) = (self.world, self.world.bindings.get(self.id).map(|it| &**it));
         let policy = world.choose(template).map(|choice| (choice.winner.policy, choice.ground));
         let follows = policy.map_or(binding.is_some_and(|it| it.spec.propagate_deps), |it| it.0.spec.propagate_deps);
@@ -120,7 +135,8 @@ impl Scene<'_> {
             works: world.works(self.id),
             clusters: &self.clusters,
             overrides: &self.overrides,
-            pinned: &[],
+            covers: self.covers.get_or_init(|| world.covers(self.id, (life == Life::Stored).then_some(template))),
+            life,
             needs: &self.needs,
             can_interpret: world.interpreter.placing_webhook(template, follows).is_none(),
             around: self,
@@ -169,6 +185,14 @@ impl Surroundings for Scene<'_> {
             let is_there = |work: &Work| names::cluster_of(&work.metadata.namespace) == Some(cluster);
             dependencies::follows_to(parent, cluster) && !self.world.works(id).iter().any(is_there)
         })
+    }
+
+    fn revision(&self, rollout: &Rollout, id: &str) -> Option<Arc<Revision>> {
+        self.world.revisions.get(&(rollout.uid().into(), id.into())).cloned()
+    }
+
+    fn has_revision(&self, rollout: &Rollout, id: &str) -> bool {
+        self.revision(rollout, id).is_some()
     }
 
     fn served(&self) -> Vec<String> {

@@ -19,6 +19,8 @@ use crate::{
 
 /// Annotations have 256 KiB in all.
 const LONGEST_REPORT: usize = 128 * 1024;
+/// More than a history has releases.
+const MOST_DELETED_TEMPLATES: usize = 64;
 
 /// Why a deleted binding's copies go; `None` if they are still wanted. `template` must have been read afresh.
 pub fn ending(binding: &Binding, template: Option<&Value>) -> Option<Cause> {
@@ -26,7 +28,7 @@ pub fn ending(binding: &Binding, template: Option<&Value>) -> Option<Cause> {
     let is_bound = |template: &&Value| ["", template.uid()].contains(&&*resource.uid) && !template.is_terminating();
     let Some(template) = template.filter(is_bound) else {
         // Without an owner it was orphaned, or made by hand: the template's deletion was not meant to reach the copies.
-        let is_owned = meta.owner_references.iter().any(|owner| owner.uid == resource.uid);
+        let is_owned = meta.owner_references.iter().any(|owner| owner.uid == resource.uid) || stands_in(binding);
         return Some(if is_owned {
             Cause::of_deleted(template.filter(|it| it.uid() == resource.uid))
         } else {
@@ -38,6 +40,28 @@ pub fn ending(binding: &Binding, template: Option<&Value>) -> Option<Cause> {
         || holds_data(&Identity::from(resource))
         || template.label(label::DELETION_PROTECTED) == Some(label::DELETION_PROTECTED_ALWAYS);
     (!is_wanted).then_some(Cause::Unneeded)
+}
+
+/// The UIDs of the deleted templates whose copies a rollout may still keep, oldest first.
+pub fn deleted_templates(binding: &Binding) -> Vec<&str> {
+    binding.metadata.annotation(annotation::DELETED_TEMPLATES).into_iter().flat_map(|list| list.split(',')).collect()
+}
+
+/// Whether it has outlived its template, for a rollout.
+pub fn stands_in(binding: &Binding) -> bool {
+    deleted_templates(binding).contains(&&*binding.spec.resource.uid)
+}
+
+/// Takes a binding from its template, unless that is the `live` one, so that the garbage collector leaves it.
+pub fn disown(binding: &mut Binding, live: Option<&str>) {
+    let uid = binding.spec.resource.uid.clone();
+    let owners = &mut binding.metadata.owner_references;
+    if live == Some(&uid) || owners.extract_if(.., |owner| owner.uid == uid).count() == 0 || stands_in(binding) {
+        return;
+    }
+    let known = deleted_templates(binding);
+    let list = [&known[known.len().saturating_sub(MOST_DELETED_TEMPLATES)..], &[&uid]].concat().join(",");
+    binding.metadata.annotations.insert(annotation::DELETED_TEMPLATES.into(), list);
 }
 
 /// The binding to create in place of a deleted one, so that nothing is placed anew.

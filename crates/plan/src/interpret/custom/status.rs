@@ -66,6 +66,11 @@ impl Status {
                 && (self.settled)(observed, status)
     }
 
+    /// Whether it has a phase in which it is done.
+    pub fn can_finish(&self) -> bool {
+        self.phases.iter().flat_map(|phases| phases.order).any(|(_, mood)| matches!(mood, super::phases::Mood::Done))
+    }
+
     pub fn is_finished(&self, status: &Value) -> bool {
         self.phases.as_ref().is_some_and(|phases| phases.is_final(status)) || (self.ended)(status)
     }

@@ -6,7 +6,7 @@ use flotilla_object::{ObjectExt, Time};
 use serde_json::{Value, json};
 
 use super::{Answer, Operation, Question, scale::Scale};
-use crate::interpret::{Builtin, Dependency, InterpretError, Interpreter, Parts, Replicas, Result};
+use crate::interpret::{Builtin, Dependency, InterpretError, Interpreter, Parts, Replicas, Result, whole_count};
 
 /// What users have said about their kinds. Whatever knows this is an [`Interpreter`].
 pub trait Customized: Send + Sync {
@@ -70,6 +70,10 @@ impl<T: Customized> Interpreter for T {
         Ok(())
     }
 
+    fn scale_of(&self, object: &Value) -> Result<Option<i32>> {
+        if can_revise(self, object) { whole_count(self, object) } else { Ok(None) }
+    }
+
     fn retain(&self, desired: &mut Value, observed: &Value) -> Result<()> {
         match self.ask(Question { observed: Some(observed), ..Question::new(Operation::Retain, desired) })? {
             Some(Answer::Object(retained)) => *desired = retained,
@@ -108,14 +112,6 @@ impl<T: Customized> Interpreter for T {
         scale.aggregate(&mut status, items, parts);
         Ok(Some(status))
     }
-}
-
-/// A sole component is divided like any replicas.
-fn whole_count(interpreter: &impl Interpreter, object: &Value) -> Result<Option<i32>> {
-    Ok(match &interpreter.components(object)?[..] {
-        [only] => Some(only.replicas),
-        _ => interpreter.replicas(object)?.map(|replicas| replicas.count),
-    })
 }
 
 fn scale(custom: &impl Customized, object: &Value) -> Option<Scale> {

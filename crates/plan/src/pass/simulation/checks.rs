@@ -46,6 +46,10 @@ impl Excuses {
         self.unrecorded.insert((object, cluster));
     }
 
+    pub fn is_unrecorded(&self, object: Object, cluster: &'static str) -> bool {
+        self.unrecorded.contains(&(object, cluster))
+    }
+
     fn owed(&self, object: Object) -> i64 {
         let is_unrecorded = self.unrecorded.iter().any(|(of, _)| *of == object);
         if is_unrecorded || (self.lost_policy && self.deleted_bindings.contains(&object)) {

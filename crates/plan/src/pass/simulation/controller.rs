@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     apply::removal::Cause,
-    pass::{Live, Pass, Presence, Remains, Removal, Teardown, Write, teardown},
+    pass::{
+        Aftermath, Life, Live, Pass, Presence, Remains, Removal, Teardown, Write, after_deletion, is_held, teardown,
+    },
+    rollout::Rollout,
 };
 
 impl Fleet {
@@ -23,7 +26,10 @@ impl Fleet {
                 cache.templates = server.templates.iter().map(|(it, body)| (it.id(), vec![body.clone()])).collect()
             }
             Watch::Policies => {
-                cache.policies = server.policy.iter().map(|it| (Default::default(), it.clone())).collect()
+                cache.policies = server.policy.iter().map(|it| (Default::default(), it.clone())).collect();
+                cache.overrides = server.site.iter().map(|it| (Default::default(), it.clone())).collect();
+                let policy = server.rollout.clone();
+                policy.into_iter().for_each(|policy| self.cache_rollout(policy));
             }
             Watch::Bindings => {
                 cache.bindings = server.bindings.iter().map(|(it, body)| (it.id(), body.clone().into())).collect()
@@ -44,12 +50,15 @@ impl Fleet {
     pub fn pass(&mut self, object: Object) -> Result<(), Failed> {
         self.cache.now = self.server.now;
         let (id, mut pass) = (object.id(), Pass::default());
-        let Some(mut template) = self.tear_down(object)? else { return Ok(()) };
+        let Some((mut template, life)) = self.tear_down(object)? else { return Ok(()) };
         pass.allow_eviction();
-        while let Some(agenda) = { pass.advance(&self.cache.scene(&id, None).snapshot(&template)) } {
-            agenda.writes.into_iter().try_for_each(|write| self.write(object, &mut template, write))?;
+        while let Some(agenda) = { pass.advance(&self.cache.scene(&id, None).snapshot_of(&template, life)) } {
+            agenda.wake.into_iter().for_each(|_| drop(self.passed.remove(&object)));
+            agenda.writes.into_iter().try_for_each(|write| self.write(object, &mut template, life, write))?;
         }
-        let report = pass.report(&self.cache.scene(&id, None).snapshot(&template)).filter(|_| pass.is_due_a_report());
+        pass.take_sightings().into_iter().for_each(|sightings| self.post(object, sightings));
+        let report =
+            pass.report(&self.cache.scene(&id, None).snapshot_of(&template, life)).filter(|_| pass.is_due_a_report());
         let Some(report) = report else { return Ok(()) };
         let binding = self.cache.bindings[&id].clone();
         if report.binding != binding.status {
@@ -63,18 +72,37 @@ impl Fleet {
         }
     }
 
-    /// The template, if its pass goes on.
-    fn tear_down(&mut self, object: Object) -> Result<Option<Arc<Value>>, Failed> {
-        let (id, cache) = (object.id(), &self.cache);
-        let template = cache.template(&id).cloned();
+    /// The template or its stand-in, if its pass goes on.
+    fn tear_down(&mut self, object: Object) -> Result<Option<(Arc<Value>, Life)>, Failed> {
+        let id = object.id();
+        let (mut template, mut life) = (self.cache.template(&id).cloned(), Life::Stored);
+        let covers = self.cache.covers(&id, template.as_deref());
+        let is_held = is_held(&covers, &id);
+        if template.is_none() && !is_held {
+            self.post(object, Vec::new());
+        }
+        let cache = &self.cache;
         let remains = Remains {
             id: &id,
-            template: template.as_deref().map_or(Presence::Absent, Presence::Found),
+            template: Presence::Absent,
             bindings: cache.bindings.get(&id).map_or(&[], |binding| std::slice::from_ref(binding)),
             works: cache.works(&id),
             clusters: &Vec::from_iter(cache.clusters.values()),
             skips: &cache.skips,
+            held: None,
         };
+        if template.is_none() && is_held {
+            let live =
+                Live { template: self.server.templates.get(&object).map(|it| Value::clone(it)), ..Live::default() };
+            let load = |it: &Rollout, id: &str| cache.revisions.get(&(it.uid().into(), id.into())).cloned();
+            match after_deletion(&remains, &covers, &live, &cache.interpreter, load).unwrap() {
+                Aftermath::Exists => return Err(Failed),
+                Aftermath::StandIn(stand_in, its_life) => (template, life) = (Some(stand_in.into()), its_life),
+                Aftermath::Unstaged(wish, _) => panic!("no move calls for {wish:?}"),
+            }
+        }
+        let found = template.as_deref().map_or(Presence::Absent, Presence::Found);
+        let remains = Remains { template: found, held: is_held.then_some(life), ..remains };
         let decided = match teardown(&remains, None) {
             Teardown::Read(_) => {
                 let template = self.server.templates.get(&object).map(|it| Value::clone(it));
@@ -84,7 +112,7 @@ impl Fleet {
             decided => decided,
         };
         match decided {
-            Teardown::None => Ok(template),
+            Teardown::None => Ok(template.map(|template| (template, life))),
             Teardown::Remove(removals) => {
                 removals.into_iter().try_for_each(|it| self.remove(object, it)).map(|()| None)
             }
@@ -92,13 +120,16 @@ impl Fleet {
         }
     }
 
-    fn write(&mut self, object: Object, template: &mut Arc<Value>, write: Write) -> Result<(), Failed> {
+    fn write(&mut self, object: Object, template: &mut Arc<Value>, life: Life, write: Write) -> Result<(), Failed> {
         match write {
             Write::EditTemplate(_, patch) => {
                 self.edit_template(object, template, |it| json_patch::merge(it, &patch))?
             }
             Write::StoreBinding(binding) => self.store_binding(object, *binding)?,
-            Write::StoreWorks(works) => works.into_iter().try_for_each(|work| self.store_work(object, work))?,
+            Write::StoreWorks(works) => {
+                works.iter().for_each(|work| self.check_work(object, work));
+                works.into_iter().try_for_each(|work| self.store_work(object, work))?
+            }
             Write::Recall { deleted, heir } => {
                 self.abandon(object, &deleted)?;
                 self.cache.edit_works(&object.id(), |works| {
@@ -117,7 +148,7 @@ impl Fleet {
             }
             Write::RequireCurrent => {
                 let policy = self.cache.choose(template).map(|choice| choice.winner.policy);
-                let is_current = self.server.templates.get(&object) == Some(template)
+                let is_current = (life != Life::Stored || self.server.templates.get(&object) == Some(template))
                     && policy.is_none_or(|policy| self.server.policy.as_deref() == Some(policy));
                 is_current.then_some(()).ok_or(Failed)?;
             }

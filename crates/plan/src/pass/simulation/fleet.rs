@@ -4,18 +4,19 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_api::keys::{condition, taint};
 use flotilla_object::{Condition, Conditions, ObjectExt, Taint, Time};
-use proptest::prop_assert;
+use proptest::{prop_assert, test_runner::TestCaseError};
 use serde_json::{Value, from_value, json};
 
 use super::{
     checks::{Excuses, Verdict},
+    gates::Witness,
     member::Member,
     moves::{CLUSTERS, Move, Object, Watch},
     server::{Server, delete},
 };
 use crate::{settings::Settings, world::World};
 
-const MOST_ROUNDS: usize = 30;
+const MOST_ROUNDS: usize = 80;
 /// Longer than any timer of a pass, so that a round which writes nothing is the last that could.
 const ROUND_SECONDS: i64 = 40;
 
@@ -25,14 +26,19 @@ pub struct Fleet {
     pub cache: World,
     pub members: BTreeMap<&'static str, Member>,
     pub excuses: Excuses,
+    pub witness: Witness,
+    /// Under a rollout, what each object's last pass of a round went by, unless another is due anyway.
+    pub passed: BTreeMap<Object, Vec<String>>,
+    /// The rollout waits for a time, or for a pass.
+    pub is_due: bool,
 }
 
 impl Fleet {
     /// With both workloads divided between two of the three clusters, and ready.
     pub fn running() -> Self {
         let cache = World::new(&Settings::default(), |_, _, _| unreachable!("no script is stored"), Time::default());
-        let (server, members, excuses) = Default::default();
-        let mut fleet = Self { server, cache: cache.unwrap(), members, excuses };
+        let (server, members, excuses, witness, passed) = Default::default();
+        let mut fleet = Self { server, cache: cache.unwrap(), members, excuses, witness, passed, is_due: false };
         let objects = Object::ALL.map(|object| Move::Apply { object, version: 0, replicas: 4 });
         let policy = Move::Policy { clusters: CLUSTERS[..2].into(), divided: true };
         for step in CLUSTERS.map(Move::Membership).into_iter().chain(objects).chain([policy]) {
@@ -73,34 +79,65 @@ impl Fleet {
             },
             Move::See(watch) => self.see(watch),
             Move::Pass(object) => drop(self.pass(object)),
+            Move::Stages(stages) => self.apply_stages(stages),
+            Move::Override(number) => self.apply_override(number),
+            Move::Act(action, back) => self.act(action, back),
+            Move::Decide(None) => drop(self.decide()),
+            Move::Decide(writes) => {
+                server.fuse = writes;
+                let _ = self.decide();
+                self.restart();
+            }
+            Move::Wait(seconds) => server.now = now.plus_seconds(seconds),
+            Move::Flow(rounds) => (0..rounds).try_for_each(|_| self.flow(2).map(drop))?,
             Move::Crash(object, writes) => {
                 server.fuse = Some(writes);
                 let _ = self.pass(object);
-                self.server.fuse = None;
-                Watch::ALL.into_iter().for_each(|watch| self.see(watch));
+                self.restart();
             }
             Move::Deliver(object, cluster) => self.deliver(object, cluster)?,
             Move::Pods(cluster) => drop(self.members.entry(cluster).or_default().start_pods()),
             Move::Housekeeping => self.keep_house(),
             Move::Round { ref lagging } => self.round(lagging)?,
         }
-        Ok(())
+        self.take_verdict()
     }
 
     /// Ends the outages, and lets everything run until nothing is written.
     pub fn settle(&mut self) -> Verdict {
+        self.come_to_rest()?;
+        self.check_settled()
+    }
+
+    pub fn come_to_rest(&mut self) -> Verdict {
         self.members.values_mut().for_each(|member| member.is_down = false);
+        // A rollout's deadlines must not pass while there is work to do.
+        let mut is_hurried = self.server.rollout.is_some();
         for _ in 0..MOST_ROUNDS {
-            let revision = self.server.revision;
-            self.server.now = self.server.now.plus_seconds(ROUND_SECONDS);
-            self.round(&[])?;
-            let started = self.members.values_mut().filter_map(|member| member.start_pods().then_some(())).count();
-            if started == 0 && revision == self.server.revision {
-                return self.check_settled();
+            let has_changed = self.flow(if is_hurried { 1 } else { ROUND_SECONDS })?;
+            if !has_changed && !is_hurried && !self.is_due {
+                return Ok(());
             }
+            is_hurried = has_changed && self.server.rollout.is_some();
         }
-        prop_assert!(false, "it is still writing after {MOST_ROUNDS} rounds");
+        let status = self.server.rollout.as_ref().map(|policy| &policy.status);
+        prop_assert!(false, "it is still writing after {MOST_ROUNDS} rounds: {status:?}");
         Ok(())
+    }
+
+    /// Whether anything has changed.
+    fn flow(&mut self, seconds: i64) -> Result<bool, TestCaseError> {
+        let revision = self.server.revision;
+        self.server.now = self.server.now.plus_seconds(seconds);
+        self.round(&[])?;
+        let started = self.members.values_mut().filter_map(|member| member.start_pods().then_some(())).count();
+        self.take_verdict()?;
+        Ok(started > 0 || revision != self.server.revision)
+    }
+
+    fn restart(&mut self) {
+        (self.server.fuse, self.cache.board, self.passed) = Default::default();
+        Watch::ALL.into_iter().for_each(|watch| self.see(watch));
     }
 
     fn round(&mut self, lagging: &[Watch]) -> Verdict {
@@ -108,10 +145,31 @@ impl Fleet {
         Watch::ALL.into_iter().filter(|watch| !lagging.contains(watch)).for_each(|watch| self.see(watch));
         for object in Object::ALL {
             // A pass that loses a race has its next go in the next round.
-            let _ = self.pass(object);
+            let inputs = self.server.rollout.is_some().then(|| self.inputs(object));
+            if inputs.is_none() || inputs.as_ref() != self.passed.get(&object) {
+                self.passed.extend(inputs.map(|inputs| (object, inputs)));
+                let _ = self.pass(object).inspect_err(|_| drop(self.passed.remove(&object)));
+            }
             CLUSTERS.into_iter().try_for_each(|cluster| self.deliver(object, cluster))?;
         }
+        let _ = self.decide();
         Ok(())
+    }
+
+    /// All whose change queues a template. A rollout's own state is not among it: that must ask for its passes.
+    fn inputs(&self, object: Object) -> Vec<String> {
+        let (cache, id) = (&self.cache, object.id());
+        let bearing = Object::ALL.into_iter().filter(|it| *it == object || it.needs(object)).map(Object::id);
+        let records = bearing.flat_map(|id| {
+            let works = cache.works(&id).iter().map(|work| &work.metadata);
+            works.chain(cache.bindings.get(&id).map(|binding| &binding.metadata)).collect::<Vec<_>>()
+        });
+        let policies =
+            cache.policies.values().map(|it| &it.metadata).chain(cache.overrides.values().map(|it| &it.metadata));
+        let revisions = records.chain(policies).map(|meta| meta.resource_version.clone());
+        let template = cache.template(&id).map(|template| template.resource_version().to_owned());
+        let clusters = cache.clusters.values().map(|it| format!("{:?}", (&it.metadata, &it.spec.taints)));
+        revisions.chain(template).chain(clusters).collect()
     }
 
     fn keep_house(&mut self) {
@@ -130,6 +188,7 @@ impl Fleet {
         for (object, binding) in &self.server.bindings.clone() {
             let owner = self.server.templates.get(object).map(|template| template.uid());
             if !binding.metadata.is_terminating()
+                && !binding.metadata.owner_references.is_empty()
                 && binding.metadata.owner_references.iter().all(|it| Some(&*it.uid) != owner)
             {
                 self.server.patch_binding(*object, &binding.metadata.uid, |it| delete(&mut it.metadata, now)).unwrap();
@@ -164,7 +223,7 @@ impl Fleet {
         let version = format!("v{version}");
         let (api_version, field, content) = match object {
             Object::Settings => ("v1", "data", json!({"version": version})),
-            Object::Data => ("v1", "spec", json!({"accessModes": ["ReadWriteOnce"]})),
+            Object::Data => ("v1", "spec", json!({"accessModes": ["ReadWriteOnce"], "storageClassName": version})),
             Object::Web | Object::Db => {
                 let container =
                     json!({"name": "app", "image": version, "envFrom": [{"configMapRef": {"name": "settings"}}]});

@@ -9,7 +9,12 @@ use flotilla_api::{
 use flotilla_object::{Condition, Conditions, ObjectExt};
 use serde_json::{Value, json};
 
-use super::{checks::Verdict, fleet::Fleet, moves::Object, server::cluster_of};
+use super::{
+    checks::Verdict,
+    fleet::Fleet,
+    moves::{BAD, Object},
+    server::cluster_of,
+};
 use crate::{
     apply::{
         self, Step, ownership,
@@ -24,6 +29,8 @@ use crate::{
 pub struct Member {
     pub is_down: bool,
     pub copies: BTreeMap<Object, Value>,
+    /// The revision of each Work whose delivery has found nothing to do, as long as no pod has changed since.
+    idle: BTreeMap<Object, String>,
 }
 
 impl Member {
@@ -35,10 +42,18 @@ impl Member {
     pub fn start_pods(&mut self) -> bool {
         let mut changed = false;
         for (object, copy) in &mut self.copies {
+            if copy["status"]["observedGeneration"] == copy["metadata"]["generation"] && !is_bad(copy) {
+                continue;
+            }
             let (count, generation) = (&copy["spec"]["replicas"], copy.generation());
             let status = match object {
                 Object::Settings => continue,
                 Object::Data => json!({"phase": "Bound"}),
+                // The old pods run on.
+                _ if is_bad(copy) => {
+                    let ready = copy.int_at(&["status", "readyReplicas"]).unwrap_or(0);
+                    json!({"observedGeneration": generation, "replicas": count, "readyReplicas": ready})
+                }
                 _ => json!({
                     "observedGeneration": generation, "replicas": count, "updatedReplicas": count,
                     "readyReplicas": count, "availableReplicas": count,
@@ -47,6 +62,7 @@ impl Member {
             changed |= copy["status"] != status;
             copy["status"] = status;
         }
+        self.idle.retain(|_, _| !changed);
         changed
     }
 
@@ -63,9 +79,15 @@ impl Member {
     }
 }
 
+fn is_bad(copy: &Value) -> bool {
+    copy["spec"]["template"]["spec"]["containers"][0]["image"] == format!("v{BAD}")
+}
+
 impl Fleet {
     pub fn deliver(&mut self, object: Object, cluster: &'static str) -> Verdict {
-        let work = self.cache.works(&object.id()).iter().find(|work| cluster_of(work) == cluster).cloned();
+        let work = self.cache.works(&object.id()).iter().find(|work| cluster_of(work) == cluster);
+        let work =
+            work.filter(|it| self.members[cluster].idle.get(&object) != Some(&it.metadata.resource_version)).cloned();
         let is_connected = self.server.clusters.get(cluster).is_some_and(|it| !it.metadata.is_terminating());
         let Some(work) = work.filter(|_| is_connected && !self.members[cluster].is_down) else { return Ok(()) };
         let (mut before, mut manifest) = (self.census(object), work.spec.workload.manifests[0].clone());
@@ -121,6 +143,7 @@ impl Fleet {
         for condition in applied.into_iter().chain([looked]) {
             status.conditions.set(condition.at_generation(work.metadata.generation), self.server.now);
         }
+        member.idle.extend((status == work.status).then(|| (object, work.metadata.resource_version.clone())));
         let stored = self.server.works.get(&(object, cluster_of(work)));
         if status != work.status
             && stored.is_some_and(|it| it.metadata.resource_version == work.metadata.resource_version)

@@ -1,6 +1,6 @@
 //! What can happen next.
 
-use flotilla_api::names::Identity;
+use flotilla_api::{names::Identity, rollout::Action};
 use proptest::{prelude::*, sample::select};
 
 pub const CLUSTERS: [&str; 3] = ["east", "north", "west"];
@@ -88,6 +88,65 @@ pub enum Move {
     Round {
         lagging: Vec<Watch>,
     },
+    /// Creates the rollout policy, or gives it other stages.
+    Stages(Stages),
+    /// Labels every object's copy on `west` with this number; 0 deletes the override.
+    Override(u8),
+    /// For the release so many before the newest.
+    Act(Action, i64),
+    /// The rollout's controller takes a step. With a number, it is killed after so many writes.
+    Decide(Option<usize>),
+    Wait(i64),
+    /// So many rounds, with pods that start.
+    Flow(usize),
+}
+
+/// Pods of this version never become ready.
+pub const BAD: u8 = 9;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stages {
+    /// A first stage of this cluster alone, which soaks.
+    pub canary: Option<&'static str>,
+    /// These four are of the stage that has the others.
+    pub is_manual: bool,
+    pub has_window: bool,
+    pub max_concurrent: usize,
+    pub max_skipped: i32,
+    pub rolls_back: bool,
+}
+
+pub fn staged_story() -> impl Strategy<Value = Vec<Move>> {
+    let (object, cluster) = (|| select(&Object::ALL[..]), || select(&CLUSTERS[..]));
+    let stages = (prop::option::of(cluster()), any::<[bool; 3]>(), 1..3_usize, 0..2).prop_map(
+        |(canary, [is_manual, has_window, rolls_back], max_concurrent, max_skipped)| {
+            Move::Stages(Stages { canary, is_manual, has_window, max_concurrent, max_skipped, rolls_back })
+        },
+    );
+    let actions = [Action::Approve, Action::Pause, Action::Resume, Action::Retry, Action::Promote, Action::Rollback];
+    let step = prop_oneof![
+        8 => (object(), select(&[0, 1, 2, BAD][..]), 1..7)
+            .prop_map(|(object, version, replicas)| Move::Apply { object, version, replicas }),
+        2 => object().prop_map(Move::Delete),
+        1 => (0..3_u8).prop_map(Move::Override),
+        2 => (prop::sample::subsequence(&CLUSTERS[..], 1..=3), any::<bool>())
+            .prop_map(|(clusters, divided)| Move::Policy { clusters, divided }),
+        1 => stages.clone(),
+        3 => Just(Move::Act(Action::Approve, 0)),
+        5 => (select(actions.to_vec()), 0..3_i64).prop_map(|(action, back)| Move::Act(action, back)),
+        1 => object().prop_map(Move::DeleteBinding),
+        1 => (object(), cluster()).prop_map(|(object, cluster)| Move::DeleteWork(object, cluster)),
+        2 => cluster().prop_map(Move::Outage),
+        1 => cluster().prop_map(Move::Membership),
+        2 => select(&Watch::ALL[..]).prop_map(Move::See),
+        2 => object().prop_map(Move::Pass),
+        2 => (object(), 0..4_usize).prop_map(|(object, writes)| Move::Crash(object, writes)),
+        4 => prop::option::of(0..3_usize).prop_map(Move::Decide),
+        2 => select(&[10, 100][..]).prop_map(Move::Wait),
+        3 => prop::sample::subsequence(&Watch::ALL[..], 0..=2).prop_map(|lagging| Move::Round { lagging }),
+        10 => (1..5_usize).prop_map(Move::Flow),
+    ];
+    (stages, prop::collection::vec(step, 0..30)).prop_map(|(first, rest)| [vec![first], rest].concat())
 }
 
 pub fn story() -> impl Strategy<Value = Vec<Move>> {

@@ -2,11 +2,20 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flotilla_api::{binding::Binding, cluster::Cluster, names, policy::Policy, work::Work};
+use flotilla_api::{
+    binding::Binding,
+    cluster::Cluster,
+    names,
+    overrides::OverridePolicy,
+    policy::Policy,
+    rollout::{RolloutAction, RolloutPolicy},
+    work::Work,
+};
 use flotilla_object::{ObjectExt, ObjectMeta, Time};
 use serde_json::Value;
 
 use super::moves::{CLUSTERS, Object};
+use crate::rollout::History;
 
 /// A write has lost a race, or the controller has crashed before it.
 #[derive(Debug)]
@@ -20,6 +29,10 @@ pub struct Server {
     pub fuse: Option<usize>,
     pub templates: BTreeMap<Object, Arc<Value>>,
     pub policy: Option<Arc<Policy>>,
+    pub site: Option<Arc<OverridePolicy>>,
+    pub rollout: Option<Arc<RolloutPolicy>>,
+    pub history: Option<Arc<History>>,
+    pub actions: Vec<RolloutAction>,
     pub clusters: BTreeMap<String, Cluster>,
     pub bindings: BTreeMap<Object, Binding>,
     pub works: BTreeMap<(Object, &'static str), Work>,

@@ -1,0 +1,93 @@
+//! The passes that rollouts ask for, and what those report.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use flotilla_api::{names::Identity, rollout::RolloutPolicy};
+use flotilla_object::LabelSketch;
+use flotilla_plan::rollout::{Board, News, Sighting};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+use crate::{
+    cache::{Scope, Templates},
+    template_queue::{TemplateQueue, add_all},
+};
+
+pub struct Passes {
+    pub board: RwLock<Board>,
+    awaited: Mutex<Awaited>,
+    templates: Arc<Templates>,
+    queue: Arc<TemplateQueue>,
+    /// The set of kinds to watch may have changed.
+    pub kinds: Arc<Notify>,
+}
+
+/// The passes without which the sightings may lack an object that a policy covers.
+#[derive(Default)]
+struct Awaited {
+    queued: BTreeSet<Identity>,
+    running: usize,
+}
+
+/// An awaited pass counts as done when this is dropped.
+pub struct Running<'a>(&'a Passes);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.awaited.lock().running -= 1;
+    }
+}
+
+impl Passes {
+    pub fn new(templates: Arc<Templates>, queue: Arc<TemplateQueue>, kinds: Arc<Notify>) -> Arc<Self> {
+        Arc::new(Self { board: RwLock::default(), awaited: Mutex::default(), templates, queue, kinds })
+    }
+
+    pub fn are_awaited(&self) -> bool {
+        let awaited = self.awaited.lock();
+        !awaited.queued.is_empty() || awaited.running > 0
+    }
+
+    pub fn begin(&self, template: &Identity) -> Option<Running<'_>> {
+        let mut awaited = self.awaited.lock();
+        awaited.queued.remove(template).then(|| {
+            awaited.running += 1;
+            Running(self)
+        })
+    }
+
+    /// Queues all that a policy covers, or has covered.
+    pub fn cover(&self, policy: &RolloutPolicy) {
+        let (namespace, selectors) = (&policy.metadata.namespace, &policy.spec.resource_selectors);
+        let patterns = selectors.iter().map(|it| Identity::new(&it.api_version, &it.kind, &it.namespace, &it.name));
+        let patterns = patterns.chain(selectors.is_empty().then(|| Identity::new("", "", namespace, "")));
+        let selected = patterns.flat_map(|pattern| self.templates.covered_by(&pattern.into()));
+        let sighted = self.board.read().sightings(&policy.metadata.uid);
+        self.ask_for(selected.chain(sighted.keys().cloned()).collect());
+    }
+
+    /// Gives the UIDs of the policies to which it is news.
+    pub fn post(&self, template: &Identity, sightings: Vec<(String, Sighting)>) -> Vec<String> {
+        if sightings.is_empty() && !self.board.read().has(template) {
+            return Vec::new();
+        }
+        let News { policies, dependencies } = self.board.write().post(template, sightings);
+        for need in &dependencies {
+            let labels = need.label_selector.as_ref().filter(|_| need.name.is_empty()).map(LabelSketch::required_by);
+            let scope = Scope { pattern: need.pattern(), labels: labels.unwrap_or_default() };
+            self.kinds.notify_one();
+            self.templates.recall(&scope);
+            self.ask_for(self.templates.covered_by(&scope).into_iter().collect());
+        }
+        policies
+    }
+
+    pub fn repeat(&self, templates: &[Identity]) {
+        add_all(&self.queue, templates.iter().cloned());
+    }
+
+    fn ask_for(&self, templates: BTreeSet<Identity>) {
+        self.awaited.lock().queued.extend(templates.iter().cloned());
+        add_all(&self.queue, templates);
+    }
+}
