@@ -11,6 +11,7 @@ mod played;
 mod policies;
 mod process;
 mod report;
+mod rollout;
 mod scheduler;
 mod secrets;
 mod serve;
@@ -55,6 +56,8 @@ enum Scenario {
     Restart,
     /// 5,000 Deployments, each with a policy and a ConfigMap of its own
     Policies,
+    /// One edit among 100 and then 1,000 Deployments, under a RolloutPolicy
+    Rollout,
     /// 100 played members
     Members,
     /// 3 played members of 5,000 nodes and 20,000 pods
@@ -113,6 +116,9 @@ async fn measure(options: &Options, report: &mut Report) -> Result<()> {
     }
     if options.wants(Scenario::Policies) {
         policies::run(options, report).await?;
+    }
+    if options.wants(Scenario::Rollout) {
+        rollout::run(options, report).await?;
     }
     if options.wants(Scenario::Members) {
         members::many(options, report).await?;

@@ -20,6 +20,7 @@ const PAGES: &[&str] = &[
     "proxy",
     "quota",
     "rebalancing",
+    "rollouts",
     "scheduling",
     "search",
     "third-party",

@@ -8,9 +8,11 @@ use flotilla_object::yaml;
 use serde_json::Value;
 
 use crate::examples::first_example;
+use crate::harness::manifests::policy;
 use crate::harness::{Fleet, block_on, eventually};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/helm/add-on");
+const WEB_CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/helm/web");
 const HOOKS: &str = "ValidatingWebhookConfiguration";
 const API: &str = "v1.add-on.example.com";
 const LEADS_TO_US: &str = "{spec: {service: {name: flotilla-apis}}, status: {conditions: [{status: 'True'}]}}";
@@ -63,8 +65,57 @@ fn a_chart_installs_upgrades_and_uninstalls_and_does_not_govern_the_control_plan
             member.expect_absent(kind, name);
         }
     }
+    an_upgrade_waits_for_the_last_cluster_and_fails_when_its_rollout_halts(&fleet, &programs);
     the_metrics_addon_keeps_serving_under_a_template_of_its_name(&fleet);
     a_catch_all_webhook_stops_neither_the_lease_nor_a_work(&fleet);
+}
+
+fn an_upgrade_waits_for_the_last_cluster_and_fails_when_its_rollout_halts(fleet: &Fleet, programs: &Path) {
+    for program in ["helm3", "helm"] {
+        let (plane, last) = (fleet.plane.within(program), fleet.member(2).within(program));
+        let upgrade = |image: &str, timeout: &str| {
+            let mut command = Command::new(programs.join(program));
+            command.args([
+                "upgrade",
+                "--install",
+                "web",
+                WEB_CHART,
+                "--wait",
+                "--timeout",
+                timeout,
+                "--namespace",
+                program,
+            ]);
+            command.arg(format!("--set=image={image}")).env("KUBECONFIG", fleet.file("kubeconfig"));
+            let output = command.env("HOME", fleet.path("")).output().unwrap();
+            output.status.success().then_some(()).ok_or(String::from_utf8(output.stderr).unwrap())
+        };
+        let has = |image: &str| {
+            let spec = format!("{{template: {{spec: {{containers: [{{image: '{image}'}}]}}}}}}");
+            last.check(
+                "Deployment",
+                "web",
+                &format!("{{spec: {spec}, status: {{updatedReplicas: 1, readyReplicas: 1}}}}"),
+            )
+            .unwrap()
+        };
+        plane.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
+        plane.apply(&policy("placement: {}"));
+        plane.apply(
+            "{apiVersion: flotilla.io/v1alpha1, kind: RolloutPolicy, metadata: {name: r}, spec: {settleSeconds: 0,
+              stages: [{name: canary, clusters: {clusterNames: [member1]}, soakSeconds: 3}]}}",
+        );
+        plane.expect("RolloutPolicy", "r", "{status: {phase: Complete}}");
+        for image in ["web:1", "web:2"] {
+            assert_eq!(upgrade(image, "90s"), Ok(()), "{program}");
+            has(image);
+        }
+        plane.expect("RolloutPolicy", "r", "{status: {phase: Complete}}");
+        plane.patch("RolloutPolicy", "r", "{spec: {progressDeadlineSeconds: 1}}");
+        assert!(upgrade("fake/web:3", "12s").is_err_and(|said| said.contains("UPGRADE FAILED")), "{program}");
+        plane.expect("RolloutPolicy", "r", "{status: {phase: Halted}}");
+        has("web:2");
+    }
 }
 
 fn the_metrics_addon_keeps_serving_under_a_template_of_its_name(fleet: &Fleet) {

@@ -34,6 +34,7 @@ mod programs;
 mod propagation;
 mod proxy;
 mod pull;
+mod rollouts;
 mod safety;
 mod scaling;
 mod search;

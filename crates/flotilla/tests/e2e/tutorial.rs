@@ -1,4 +1,4 @@
-//! The tutorial, run as a reader would run it.
+//! The guides, run as a reader would run them.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,9 @@ use std::process::Command;
 
 use crate::harness::{Sandbox, servers};
 
-const PAGE: &str = include_str!("../../../../docs/tutorial.md");
-
 /// The page's code blocks of one language, in order.
-fn blocks(language: &str) -> Vec<&'static str> {
-    let fenced = PAGE.split("```").skip(1).step_by(2);
+fn blocks(page: &'static str, language: &str) -> Vec<&'static str> {
+    let fenced = page.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
@@ -20,6 +18,16 @@ fn words(text: &str) -> String {
 
 #[test]
 fn the_tutorial_fails_over_and_back_and_prints_what_the_page_shows() {
+    follow(include_str!("../../../../docs/tutorial.md"), " member2:8,member3:4");
+}
+
+#[test]
+fn the_canary_guide_approves_from_a_pipeline_and_prints_what_the_page_shows() {
+    follow(include_str!("../../../../docs/canary.md"), "approved by system:serviceaccount:");
+}
+
+/// `point` is what the page is there to show.
+fn follow(page: &'static str, point: &str) {
     // The page keeps its installation in `fleet`, which is where the sandbox looks when it cleans up.
     let sandbox = Sandbox::exclusive();
     // kubectl is installed beside the servers.
@@ -28,14 +36,14 @@ fn the_tutorial_fails_over_and_back_and_prints_what_the_page_shows() {
     path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
 
     let mut shell = Command::new("sh");
-    shell.arg("-euxc").arg(blocks("sh").concat()).current_dir(sandbox.path(""));
+    shell.arg("-euxc").arg(blocks(page, "sh").concat()).current_dir(sandbox.path(""));
     shell.env("PATH", env::join_paths(path).unwrap()).env("KUBECACHEDIR", sandbox.path("kubectl-cache"));
     let output = shell.env("FLOTILLA_NO_DOWNLOAD", "1").env_remove("FLOTILLA_MIRROR").output().unwrap();
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "the last command failed:\n{stdout}\n{stderr}");
 
-    let shown = blocks("text");
-    assert!(shown.iter().any(|block| block.contains(" member2:8,member3:4")), "the page shows no failover");
+    let shown = blocks(page, "text");
+    assert!(shown.iter().any(|block| block.contains(point)), "the page does not show {point:?}");
     let printed = words(&stdout);
     let mut rest = printed.as_str();
     for block in shown {
