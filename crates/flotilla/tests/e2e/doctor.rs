@@ -52,7 +52,11 @@ fn each_planted_fault_is_named() {
     let sound: Value = serde_json::from_str(&fleet.flotilla("doctor -o json").succeeds().stdout).unwrap();
     assert_eq!(sound["findings"], json!([]));
     let untried = sound.list_at(&["untriedWebhooks"]).iter().filter_map(|hook| hook.as_str()?.split('.').next());
-    assert_eq!(Vec::from_iter(untried), ["apiservice", "resourcedeletionprotection", "conversion"], "{sound}");
+    assert_eq!(
+        Vec::from_iter(untried),
+        ["apiservice", "resourcedeletionprotection", "rolloutdeletion", "conversion"],
+        "{sound}"
+    );
     assert_eq!(plane.within("").list("PropagationPolicy"), [Value::Null; 0]);
 
     plane.apply(PLANTED);
