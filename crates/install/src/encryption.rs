@@ -5,7 +5,7 @@
 
 mod rewrite;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flotilla_api::resources::WORK;
@@ -20,6 +20,13 @@ pub use self::rewrite::{RECEIPT, rewrite};
 pub const KEY_FILE: &str = "encryption.key";
 /// The API server's flag that names a configuration.
 pub const FLAG: &str = "encryption-provider-config";
+
+/// Stands in the [`KEY_FILE`] while a restore replaces the data. No installer starts an API server without its key, so
+/// half a store is never served.
+pub const WITHHELD: &str = "withheld until `flotilla restore` has finished\n";
+
+/// Why a control plane whose restore was cut short is neither started nor backed up.
+pub const UNFINISHED: &str = "a restore has not finished; let it end, or run `flotilla restore` again";
 
 const KEY_BYTES: usize = 32;
 const NAME_START: &str = "flotilla-";
@@ -57,6 +64,7 @@ impl Key {
 
     /// Reads a [`KEY_FILE`].
     pub fn parse(text: &str) -> Result<Self> {
+        ensure!(text != WITHHELD, UNFINISHED);
         let bytes = STANDARD.decode(text.trim()).ok().filter(|bytes| bytes.len() == KEY_BYTES);
         let damaged = || format!("it is not {KEY_BYTES} bytes in base64; restore it from a backup");
         Ok(Self(STANDARD.encode(bytes.with_context(damaged)?)))

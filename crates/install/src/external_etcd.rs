@@ -14,6 +14,8 @@ use time::OffsetDateTime;
 
 use self::call::{Caller, Failure};
 pub use self::contents::drop_history;
+use crate::backup;
+use crate::encryption::UNFINISHED;
 use crate::findings::Findings;
 
 /// Where kube-apiserver keeps its keys unless told otherwise.
@@ -89,7 +91,9 @@ impl Target<'_> {
         if let Some(((_, address), _)) = answering.filter(|_| is_new) {
             let prefix = canonical_prefix(self.prefix);
             let holds = async |kind| caller.holds(address, &format!("{}/{kind}", prefix.trim_end_matches('/'))).await;
-            if holds("minions").await {
+            if holds(backup::LOADING).await {
+                findings.problem(format!("etcd has only part of the objects under {prefix}: {UNFINISHED}"));
+            } else if holds("minions").await {
                 findings.problem(format!(
                     "a Kubernetes cluster with nodes keeps its objects under {prefix} in that etcd; \
                      choose another --external-etcd-key-prefix"
@@ -102,6 +106,14 @@ impl Target<'_> {
         }
         findings.merge(judge(&addresses.iter().map(|(url, _)| *url).zip(answers).collect::<Vec<_>>(), user));
         findings
+    }
+
+    /// The API server's side of a TLS connection.
+    pub(crate) fn tls(&self) -> Result<rustls::ClientConfig> {
+        let mut findings = Findings::default();
+        let caller = Caller::new(self, OffsetDateTime::now_utc(), &mut findings);
+        ensure!(findings.problems.is_empty(), findings.problems.join("; "));
+        Ok(caller.context("cannot set TLS up")?.tls())
     }
 
     fn prepare(&self, user: User, now: OffsetDateTime) -> (Findings, Option<Caller>, Vec<(&str, Address)>) {

@@ -41,6 +41,10 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    pub fn tls(&self) -> ClientConfig {
+        ClientConfig::clone(self.tls.config())
+    }
+
     /// `None` if there is no usable CA, since then no answer could be trusted.
     pub fn new(target: &Target, now: OffsetDateTime, findings: &mut Findings) -> Option<Self> {
         let mut identity = None;
