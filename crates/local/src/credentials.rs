@@ -62,6 +62,18 @@ pub fn read(folder: &Path) -> Result<Bundle> {
     Ok(bundle)
 }
 
+/// Every file of every part, under names such as `plane/server.crt`.
+pub fn read_all(dir: &Directory) -> Result<Bundle> {
+    let (root, mut all) = (dir.pki("").0, Bundle::new());
+    for part in fs::read_dir(&root).with_context(|| format!("cannot list {root}"))?.flatten() {
+        if part.path().is_dir() {
+            let files = read(&part.path())?.into_iter();
+            all.extend(files.map(|(file, text)| (format!("{}/{file}", part.file_name().display()), text)));
+        }
+    }
+    Ok(all)
+}
+
 fn refresh(folder: &Path, set: &Set, issue: Issue) -> Result<Bundle> {
     files::create_dir(folder)?;
     let mut bundle = read(folder)?;

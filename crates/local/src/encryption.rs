@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use flotilla_install::encryption::{self, KEY_FILE, Key, Mode};
+use flotilla_install::encryption::{self, KEY_FILE, Key, Mode, WITHHELD};
 use flotilla_install::files;
 use flotilla_install::progress::Progress;
 
@@ -72,6 +72,34 @@ pub(super) fn spare(dir: &Directory) -> Result<Option<PathBuf>> {
         files::write(&dir.loose_key(), &String::from_utf8_lossy(&text))?;
     }
     Ok(Some(dir.loose_key()).filter(|path| path.exists()))
+}
+
+/// Takes the key away, so that nothing starts the API server until [`release`]. The caller holds the lock.
+pub(super) fn withhold(dir: &Directory) -> Result<()> {
+    files::create_dir(Path::new(&dir.pki(PLANE_PKI).0))?;
+    files::write(&file(dir, KEY_FILE), WITHHELD)
+}
+
+pub(super) fn is_withheld(dir: &Directory) -> bool {
+    withholds(&file(dir, KEY_FILE))
+}
+
+/// Ends a restore, with the key of the restored data.
+pub(super) fn release(dir: &Directory, state: &mut State, key: Option<Key>) -> Result<()> {
+    state.encryption_key = key.as_ref().map(Key::name);
+    dir.save(state)?;
+    // A purge in the middle of an earlier restore has spared it.
+    if withholds(&dir.loose_key()) {
+        files::remove(&dir.loose_key())?;
+    }
+    match key {
+        Some(key) => files::write(&file(dir, KEY_FILE), &key.text()),
+        None => files::remove(&file(dir, KEY_FILE)),
+    }
+}
+
+fn withholds(path: &Path) -> bool {
+    std::fs::read(path).is_ok_and(|text| text == WITHHELD.as_bytes())
 }
 
 fn read(dir: &Directory) -> Result<Option<Key>> {

@@ -17,7 +17,7 @@ use super::directory::Directory;
 use super::encryption;
 use super::state::State;
 
-const PART: &str = "external-etcd";
+pub(super) const PART: &str = "external-etcd";
 
 /// The flags. Whatever is `None` stays as it was, and an empty path withdraws a credential.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -20,6 +20,12 @@ pub const PLANE: &str = "karmada-apiserver";
 /// The folder of the control plane's keys.
 pub const PLANE_PKI: &str = "plane";
 
+/// The names of the two etcds: of their processes, data and certificates.
+pub const ETCD: &str = "etcd";
+pub const MEMBERS_ETCD: &str = "members-etcd";
+/// The name of the control plane's API server, and of its port.
+pub const API_SERVER: &str = "kube-apiserver";
+
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// A component under the name of its pid file and log.
@@ -49,6 +55,8 @@ pub struct Layout {
     pub endpoints: Vec<Endpoint>,
     /// The control plane's etcd, unless that is external.
     pub own_etcd: Option<EtcdAccess>,
+    /// All that the members store, if there are any.
+    pub members_etcd: Option<EtcdAccess>,
 }
 
 /// The name of member `number`, counting from 1: its Cluster's, its context's and its API server's.
@@ -92,14 +100,14 @@ impl Builder<'_> {
     fn plane(&mut self) -> Result<()> {
         let (etcd, etcd_unit) = match &self.state.external_etcd {
             Some(external) => (external.access(self.dir), None),
-            None => (self.etcd("etcd")?.access("/registry"), Some("etcd")),
+            None => (self.etcd(ETCD)?.access("/registry"), Some(ETCD)),
         };
         self.layout.own_etcd = etcd_unit.map(|_| etcd.clone());
         let (role, pki) = (Role::Plane, self.pki(PLANE_PKI, sets::plane("plane", &self.hosts, &self.hosts)));
-        let api = ApiServer { role, pki: pki.clone(), listen: self.address("kube-apiserver")?, etcd };
+        let api = ApiServer { role, pki: pki.clone(), listen: self.address(API_SERVER)?, etcd };
         self.endpoint(PLANE, &api, &[sets::FLOTILLA_CLIENT]);
         let encrypting = flag(encryption::FLAG, pki.file(Mode::Encrypt.file()));
-        self.unit("kube-apiserver", api.component().with(&[encrypting]), etcd_unit);
+        self.unit(API_SERVER, api.component().with(&[encrypting]), etcd_unit);
 
         let listen = self.address("flotilla")?;
         let serve = Serve {
@@ -110,7 +118,7 @@ impl Builder<'_> {
             leader_identity: Some("flotilla-local".into()),
             all_features: self.state.all_features,
         };
-        self.unit("flotilla", serve.component(), Some("kube-apiserver"));
+        self.unit("flotilla", serve.component(), Some(API_SERVER));
         // Its garbage collector looks for new kinds only twice a minute, so ours must be there when it starts.
         self.controllers("kube-controller-manager", role, pki, "flotilla")
     }
@@ -119,7 +127,8 @@ impl Builder<'_> {
         if self.state.members == 0 {
             return Ok(());
         }
-        let etcd = self.etcd("members-etcd")?;
+        let etcd = self.etcd(MEMBERS_ETCD)?;
+        self.layout.members_etcd = Some(etcd.access("/"));
         let role = if self.state.bare_members { Role::BareMember } else { Role::Member };
         for number in 1..=self.state.members {
             let name = member_name(number);
@@ -127,7 +136,7 @@ impl Builder<'_> {
             let (listen, etcd) = (self.address(&name)?, etcd.access(&format!("/{name}")));
             let api = ApiServer { role, pki: pki.clone(), listen, etcd };
             self.endpoint(&name, &api, &[sets::NODES, sets::ADMIN]);
-            self.unit(&name, api.component(), Some("members-etcd"));
+            self.unit(&name, api.component(), Some(MEMBERS_ETCD));
             let metrics = (role == Role::Member).then(|| self.address(&format!("{name}-metrics"))).transpose()?;
             self.unit(&format!("{name}-nodes"), components::simulated_nodes(&pki, listen.port(), metrics), Some(&name));
             let (agent, registration) = (agent_name(&name), agent_kubeconfig(self.dir, &name));

@@ -8,6 +8,7 @@
 //! Every step does only what is missing, so a first start, a restart and a repair are the same code.
 
 mod agents;
+mod backup;
 mod credentials;
 mod directory;
 mod encryption;
@@ -20,6 +21,7 @@ mod probe;
 mod process;
 pub mod programs;
 mod renewal;
+mod restore;
 mod runner;
 mod state;
 mod supervisor;
@@ -32,12 +34,14 @@ use flotilla_install::{files, pki};
 use flotilla_runtime::{Client, kubeconfig, shutdown};
 use tokio_util::sync::CancellationToken;
 
+pub use self::backup::backup;
 pub use self::directory::Directory;
 pub use self::external::WantedEtcd;
 use self::layout::Layout;
 pub use self::layout::{PLANE, member_name};
 use self::programs::{Programs, Sources};
 pub use self::renewal::{certificates, renew};
+pub use self::restore::restore;
 use self::runner::Runner;
 pub use self::state::MAX_MEMBERS;
 use self::state::State;

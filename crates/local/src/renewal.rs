@@ -1,7 +1,5 @@
 //! Listing and renewing the certificates of a local installation, at the user's request.
 
-use std::fs;
-
 use anyhow::{Context, Result};
 use flotilla_install::pki::{self, Bundle};
 use flotilla_install::progress::Progress;
@@ -18,13 +16,8 @@ pub fn certificates(dir: &Directory) -> Result<Option<Bundle>> {
     if dir.load()?.is_none() {
         return Ok(None);
     }
-    let (root, mut all) = (dir.pki("").0, Bundle::new());
-    for part in fs::read_dir(&root).with_context(|| format!("cannot list {root}"))?.flatten() {
-        if part.path().is_dir() {
-            let files = credentials::read(&part.path())?.into_iter().filter(|(file, _)| file.ends_with(".crt"));
-            all.extend(files.map(|(file, pem)| (format!("{}/{file}", part.file_name().display()), pem)));
-        }
-    }
+    let mut all = credentials::read_all(dir)?;
+    all.retain(|file, _| file.ends_with(".crt"));
     Ok(Some(all))
 }
 

@@ -59,6 +59,14 @@ impl<'a> Runner<'a> {
         try_join_all(units.iter().map(start)).await.map(drop)
     }
 
+    /// Starts the unit of this name if there is one, and leaves it as it is if it runs.
+    pub async fn provide(&self, units: &[Unit], name: &str) -> Result<()> {
+        match units.iter().find(|unit| unit.name == name) {
+            Some(unit) if Process::find(self.dir, name).is_none() => self.ensure(unit).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Resolves if one of the units ends, with what is known of the cause.
     pub async fn first_death(&self, units: &[Unit]) -> anyhow::Error {
         loop {

@@ -41,6 +41,9 @@ pub struct State {
     /// The name of the key that the control plane's data may be encrypted with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encryption_key: Option<String>,
+    /// A restore has begun to bring the members back, so what their etcd holds is not to be kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub restoring_members: bool,
     /// Fields of a later release, kept for it.
     #[serde(flatten)]
     unknown: BTreeMap<String, Value>,
@@ -60,6 +63,7 @@ impl Default for State {
             ports: BTreeMap::new(),
             external_etcd: None,
             encryption_key: None,
+            restoring_members: false,
             unknown: BTreeMap::new(),
         }
     }
