@@ -9,6 +9,7 @@
 //! written before anything relies on it, so a reconcile may be cut short anywhere.
 
 mod address;
+pub mod backup;
 mod check;
 mod desired;
 mod drift;

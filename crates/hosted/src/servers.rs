@@ -34,7 +34,7 @@ const READ_ONCE: &str = "flotilla.io/read-once";
 const DRAIN_SECONDS: u32 = 4;
 
 impl Desired<'_> {
-    fn etcd_access(&self, keys: &Mount) -> EtcdAccess {
+    pub(super) fn etcd_access(&self, keys: &Mount) -> EtcdAccess {
         let wanted = self.wanted;
         let servers = match (&wanted.etcd, &wanted.members()[..]) {
             (Etcd::External(external), _) => external.servers.clone(),
