@@ -3,6 +3,7 @@
 //! Results go to standard output, and progress and errors to standard error.
 
 mod addons;
+mod backup;
 mod certs;
 pub mod command_line;
 mod deinit;
@@ -24,6 +25,7 @@ mod plan;
 mod plane;
 mod pod_task;
 pub mod pull;
+mod restore;
 mod rollout;
 mod status;
 mod terminal;
@@ -45,6 +47,8 @@ pub enum Command {
     Down(down::Args),
     Init(init::Args),
     Deinit(deinit::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
     Addons(addons::Args),
     Join(join::Args),
     Unjoin(unjoin::Args),
@@ -66,7 +70,16 @@ pub enum Command {
     #[command(hide = true)]
     SimulateNodes(nodes::Args),
     #[command(hide = true, subcommand)]
-    PodTask(pod_task::Task),
+    PodTask(PodTask),
+}
+
+/// Do one task inside a pod of a control plane
+#[derive(Debug, clap::Subcommand)]
+pub enum PodTask {
+    #[command(flatten)]
+    Backup(backup::tasks::Task),
+    #[command(flatten)]
+    Install(pod_task::Task),
 }
 
 impl Command {
@@ -82,6 +95,8 @@ impl Command {
             Self::Down(args) => down::run(args).await,
             Self::Init(args) => init::run(args).await,
             Self::Deinit(args) => deinit::run(args).await,
+            Self::Backup(args) => backup::run(args).await,
+            Self::Restore(args) => restore::run(args).await,
             Self::Addons(args) => addons::run(args).await,
             Self::Join(args) => join::run(args).await,
             Self::Why(args) => why::run(args).await,
@@ -91,7 +106,8 @@ impl Command {
             Self::Interpret(args) => interpret::run(args),
             Self::Image(args) => image::run(args),
             Self::SimulateNodes(args) => nodes::run(args).await,
-            Self::PodTask(task) => pod_task::run(task).await,
+            Self::PodTask(PodTask::Backup(task)) => backup::tasks::run(task).await,
+            Self::PodTask(PodTask::Install(task)) => pod_task::run(task).await,
             Self::Version => {
                 say(concat!("flotilla ", env!("CARGO_PKG_VERSION")));
                 Ok(())

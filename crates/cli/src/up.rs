@@ -39,6 +39,14 @@ pub struct Args {
     /// Stay, restart what dies, and stop it all on Ctrl-C
     #[arg(long)]
     foreground: bool,
+    #[command(flatten)]
+    programs: ProgramFlags,
+    #[command(flatten)]
+    etcd: EtcdFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ProgramFlags {
     /// Look here first for etcd, kube-apiserver and kube-controller-manager
     #[arg(long, value_name = "DIR")]
     bin_dir: Option<PathBuf>,
@@ -48,8 +56,16 @@ pub struct Args {
     /// Never download from the Kubernetes and etcd projects' own sites
     #[arg(long, env = "FLOTILLA_NO_DOWNLOAD", value_parser = clap::builder::FalseyValueParser::new())]
     no_download: bool,
-    #[command(flatten)]
-    etcd: EtcdFlags,
+}
+
+impl ProgramFlags {
+    pub fn sources(&self) -> Result<Sources> {
+        let releases = match self.mirror.as_deref().filter(|url| !url.is_empty()) {
+            Some(url) => Some(Releases::mirror(url)?),
+            None => (!self.no_download).then(Releases::upstream),
+        };
+        Ok(Sources { bin_dir: self.bin_dir.clone(), releases, ..Sources::of_environment()? })
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -106,7 +122,7 @@ impl Args {
             bare_members: self.bare_members,
             external_etcd: self.etcd.wanted(),
         };
-        local::up(self.location.directory()?, &wanted, &self.sources()?, steps).await
+        local::up(self.location.directory()?, &wanted, &self.programs.sources()?, steps).await
     }
 
     /// Prints how to go on, with these kubectl arguments as examples, and then supervises if asked to.
@@ -118,14 +134,6 @@ impl Args {
         running.supervise(steps, || say("\nSupervising. Ctrl-C stops it, keeping its data.")).await?;
         say("Stopped.");
         Ok(())
-    }
-
-    fn sources(&self) -> Result<Sources> {
-        let releases = match self.mirror.as_deref().filter(|url| !url.is_empty()) {
-            Some(url) => Some(Releases::mirror(url)?),
-            None => (!self.no_download).then(Releases::upstream),
-        };
-        Ok(Sources { bin_dir: self.bin_dir.clone(), releases, ..Sources::of_environment()? })
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod admission;
 mod architecture;
+mod backup;
 mod certificates;
 mod commands;
 mod demo;
