@@ -67,8 +67,11 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let steps = Steps::default();
     let default = PathBuf::from(format!("replaced-{}.backup", shelf::stamp(clock::now())));
-    let save_to = backup::destination(args.save_to.as_ref().unwrap_or(&default))?;
-    ensure!(args.no_save || !save_to.exists(), "{} exists; choose another with --save-to", save_to.display());
+    let wanted = backup::destination(args.save_to.as_ref().unwrap_or(&default))?;
+    // What an interrupted run has saved must stay.
+    let mut names =
+        [wanted.clone()].into_iter().chain((1..1000).map(|number| wanted.with_added_extension(number.to_string())));
+    let save_to = names.find(|name| !name.exists()).context("--save-to finds no free name; choose another")?;
     let (name, backup) = match &args.claim {
         Some(claim) => args.fetch(claim, &steps).await?,
         None => (args.file.display().to_string(), Backup::open(&args.file)?),

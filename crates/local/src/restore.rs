@@ -59,7 +59,8 @@ pub async fn restore(
     let runner = Runner::new(dir, &programs, progress);
     if is_new {
         clear_external(header, &saved, consent, progress).await?;
-    } else if !is_resumed {
+    } else if before.external_etcd.is_some() || has_data(dir, ETCD) {
+        // Also after a restore that was cut short, since the servers may have gone on taking writes.
         let cleared = clear(dir, &before, header, installed.as_deref(), &runner, consent, progress).await;
         runner.undo().await.and(cleared)?;
     }
@@ -98,7 +99,7 @@ async fn clear(
     };
     if store.occupant().await?.judge(wanted, installed)? {
         consent.to_replace(&place, wanted)?;
-        consent.save(&header(dir, state)?, &store, progress).await?;
+        consent.save(&header(dir, state)?.completed_by(wanted), &store, progress).await?;
     }
     if state.external_etcd.is_some() { store.check_writable().await } else { Ok(()) }
 }

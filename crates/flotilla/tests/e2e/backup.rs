@@ -89,7 +89,8 @@ fn a_fleet_survives_a_killed_restore_and_a_purge() {
     sandbox.flotilla("backup half").fails("a restore has not finished");
     assert!(holds(&Backup::open(&sandbox.path("replaced")).unwrap(), "configmaps/default/later"));
 
-    sandbox.flotilla("restore first").succeeds().says("The control plane is running");
+    sandbox.flotilla("restore first --force --save-to replaced").succeeds().says("The control plane is running");
+    assert!(holds(&Backup::open(&sandbox.path("replaced.1")).unwrap(), "configmaps/default/later"));
     assert_eq!((plane.get("ConfigMap", "later"), sandbox.pid("member1")), (None, pids["member1"]));
     let expect_edit_to_arrive = |round: &str| {
         plane.patch("Deployment", "web", &format!("{{metadata: {{labels: {{round: {round}}}}}}}"));

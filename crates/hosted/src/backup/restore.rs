@@ -51,7 +51,7 @@ struct Site {
     /// The vault's files; the backup's if it has none.
     keys: Bundle,
     is_new: bool,
-    /// An earlier restore was cut short after it had asked.
+    /// An earlier restore was cut short.
     is_resumed: bool,
     /// The identity of the control plane that is there.
     installed: Option<String>,
@@ -75,7 +75,7 @@ impl Restore<'_> {
         let starts_etcd = wanted.local_etcd().is_some() && !self.objects(&site).await?.of(&POD).any(is_member);
         ensure!(
             !(starts_etcd && site.is_resumed),
-            "etcd does not run, and holds only part of an earlier restore; purge the installation, and restore again"
+            "etcd does not run, and may hold only part of an earlier restore; purge the installation, and restore again"
         );
         let prepared = self.prepare(&site, starts_etcd).await;
         if prepared.is_err() && starts_etcd && (site.is_new || site.record.removed) {
@@ -174,14 +174,16 @@ impl Restore<'_> {
         // etcd's certificates may have been issued only now.
         let keys = &self.present_keys(site).await?;
         let store = reach.store(keys).await.map_err(give_up)?;
-        if !is_own && (site.is_new || site.record.removed) && !site.is_resumed {
+        if !is_own && (site.is_new || site.record.removed) {
             return store.take_over(wanted, consent, progress).await;
         }
         store.check_writable().await.map_err(give_up)?;
-        if !site.is_resumed && store.occupant().await?.judge(wanted, site.installed.as_deref())? {
+        // Also after a restore that was cut short, since the servers may have gone on taking writes.
+        if store.occupant().await?.judge(wanted, site.installed.as_deref())? {
             consent.to_replace(&format!("the namespace {} on {}", self.namespace, self.client.server()), wanted)?;
             // The answer may have taken longer than a forwarded port stays open.
-            consent.save(&header(&site.record, keys.clone()), &reach.store(keys).await?, progress).await?;
+            let store = reach.store(keys).await?;
+            consent.save(&header(&site.record, keys.clone()).completed_by(wanted), &store, progress).await?;
         }
         Ok(())
     }

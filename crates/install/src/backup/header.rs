@@ -64,6 +64,16 @@ impl Header {
         text.map(|text| Key::parse(text).context("cannot use the encryption key")).transpose()
     }
 
+    /// With the encryption key of `backup`, if a restore that was cut short has withheld its own.
+    pub fn completed_by(mut self, backup: &Self) -> Self {
+        let name = format!("{PLANE}/{KEY_FILE}");
+        if self.keys.get(&name).is_some_and(|text| text == WITHHELD) {
+            self.keys.remove(&name);
+            self.keys.extend(backup.keys.get(&name).map(|key| (name, key.clone())));
+        }
+        self
+    }
+
     /// Whether a control plane can be made of it.
     pub fn check(&self) -> Result<()> {
         self.encryption_key()?;

@@ -72,7 +72,7 @@ fn a_control_plane_comes_back_after_a_purge_and_after_a_killed_restore() {
     Host::kill(killed);
     host.flotilla("init -n $NS -d .").fails("a restore has not finished");
     host.flotilla("restore replaced --dry-run").succeeds();
-    host.flotilla("restore first -d .").succeeds();
+    host.flotilla("restore first -d . --force").succeeds();
     at_rest::expect_readable(&plane);
     assert_eq!(plane.get("ConfigMap", "later"), None);
 
