@@ -22,6 +22,7 @@ const VALIDITY: Duration = Duration::from_secs(10);
 const LATENESS: Duration = Duration::from_secs(20);
 const PERIOD: Duration = Duration::from_secs(2);
 const HOLDER: &[&str] = &["spec", "holderIdentity"];
+const RENEWED: &[&str] = &["spec", "renewTime"];
 
 /// Open while the lease is certainly ours. A process that was frozen finds it shut before its next write.
 #[derive(Clone)]
@@ -49,6 +50,8 @@ pub struct Lease {
     identity: String,
     /// Another holder's last renewal, and when we first saw it. Their clock is never compared with ours.
     seen: Option<(String, Instant)>,
+    /// The `renewTime` of our last write that was confirmed.
+    renewed: String,
     on_standby: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -56,7 +59,14 @@ impl Lease {
     /// No two live processes may share an identity: a holder's successor takes its lease without waiting.
     pub fn new(client: &Client, namespace: &str, name: &str, identity: &str) -> Self {
         let api = client.with_deadline(VALIDITY / 2).api(&builtin::LEASE, namespace);
-        Self { api, name: name.into(), identity: identity.into(), seen: None, on_standby: Box::new(|| ()) }
+        Self {
+            api,
+            name: name.into(),
+            identity: identity.into(),
+            seen: None,
+            renewed: String::new(),
+            on_standby: Box::new(|| ()),
+        }
     }
 
     /// Calls `tell` whenever the lease is found to be another's.
@@ -138,11 +148,17 @@ impl Lease {
     }
 
     /// False unless the lease still names us, and so has been nobody else's.
-    async fn renew(&self) -> Result<bool, ApiError> {
+    async fn renew(&mut self) -> Result<bool, ApiError> {
         let held = self.api.get::<Value>(&self.name).await?;
         let Some(mut lease) = held.filter(|lease| lease.str_at(HOLDER) == self.identity) else { return Ok(false) };
-        lease.set_at(&["spec", "renewTime"], format!("{:.6}", jiff::Timestamp::now()));
-        self.api.replace::<Value>(&lease).await.map(|_| true)
+        // Times of one format sort as text. A new term starts from what is stored, and remembers nothing.
+        if lease.str_at(RENEWED) < self.renewed.as_str() {
+            tracing::warn!(lease = self.name, "our last renewal is gone, so etcd has been restored; starting afresh");
+            return Ok(false);
+        }
+        lease.set_at(RENEWED, format!("{:.6}", jiff::Timestamp::now()));
+        self.renewed = self.api.replace::<Value>(&lease).await?.str_at(RENEWED).into();
+        Ok(true)
     }
 
     async fn claim(&mut self) -> Result<bool, ApiError> {
@@ -158,9 +174,11 @@ impl Lease {
             lease.set_at(&["spec", "acquireTime"], now.as_str());
             lease.set_at(HOLDER, self.identity.as_str());
         }
-        lease.set_at(&["spec", "renewTime"], now);
+        lease.set_at(RENEWED, now);
         lease.set_at(&["spec", "leaseDurationSeconds"], DURATION.as_secs());
-        let _: Value = if found.is_some() { self.api.replace(&lease).await? } else { self.api.create(&lease).await? };
+        let stored: Value =
+            if found.is_some() { self.api.replace(&lease).await? } else { self.api.create(&lease).await? };
+        self.renewed = stored.str_at(RENEWED).into();
         Ok(true)
     }
 

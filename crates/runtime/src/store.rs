@@ -40,8 +40,18 @@ struct Entry<T> {
     revision: u64,
     /// Recorded from a write that the watch has not reported yet.
     ahead: bool,
+    /// Of its metadata, once the watch has reported it.
+    sum: Option<u64>,
     /// The last list that held it.
     round: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    /// The answer to a request.
+    Answer,
+    /// With a sum of the object's metadata.
+    Watch(u64),
 }
 
 /// Revisions order the writes of one kind. Any other resourceVersion reads as 0, which orders nothing.
@@ -108,6 +118,11 @@ impl<T: Stored> Store<T> {
         let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
     }
 
+    /// How many lists have begun. Only a list can take the store back to an earlier state.
+    pub fn lists(&self) -> u64 {
+        self.state.read().round
+    }
+
     /// Why the watch is not running, while it isn't.
     pub fn failure(&self) -> Option<String> {
         self.state.read().failure.clone()
@@ -134,29 +149,33 @@ impl<T: Stored> Store<T> {
 
     /// Takes in the answer to a request, so that the next reconcile sees our own write before the watch does.
     pub fn record(&self, object: Value) {
-        self.put(Key::of(&object), revision(object.resource_version()), true, || T::decode(object));
+        self.put(Key::of(&object), revision(object.resource_version()), Source::Answer, || T::decode(object));
     }
 
     /// As [`Self::record`], for an answer that is not a JSON tree. `decode` is called only if it is news.
     pub fn record_with(&self, key: Key, resource_version: &str, decode: impl FnOnce() -> anyhow::Result<T>) {
-        self.put(key, revision(resource_version), true, decode);
+        self.put(key, revision(resource_version), Source::Answer, decode);
     }
 
     /// Notes that the watch has seen this revision. False if the store has it, or a later one, already.
-    pub(crate) fn wants(&self, key: &Key, revision: u64) -> bool {
+    pub(crate) fn wants(&self, key: &Key, revision: u64, sum: u64) -> bool {
         let mut state = self.state.write();
         let round = state.round;
         let Some(entry) = state.entries.get_mut(key) else { return true };
         entry.round = round;
         if revision != 0 && entry.revision == revision {
             entry.ahead = false;
-            return false;
+            return *entry.sum.get_or_insert(sum) != sum;
         }
         !(entry.ahead && entry.revision > revision)
     }
 
     /// An object that cannot be decoded keeps its last good state, so that it does not look deleted.
-    pub(crate) fn put(&self, key: Key, revision: u64, ahead: bool, decode: impl FnOnce() -> anyhow::Result<T>) {
+    pub(crate) fn put(&self, key: Key, revision: u64, source: Source, decode: impl FnOnce() -> anyhow::Result<T>) {
+        let (ahead, sum) = match source {
+            Source::Answer => (true, None),
+            Source::Watch(sum) => (false, Some(sum)),
+        };
         if self.state.read().supersedes(&key, revision, ahead) {
             return;
         }
@@ -179,7 +198,7 @@ impl<T: Stored> Store<T> {
             return;
         }
         let (key, round) = (state.shared(key), state.round);
-        let old = state.entries.insert(key.clone(), Entry { value: value.clone(), revision, ahead, round });
+        let old = state.entries.insert(key.clone(), Entry { value: value.clone(), revision, ahead, sum, round });
         let old = old.map(|entry| entry.value);
         state.reindex(&key, old.as_deref(), Some(&value));
         drop(state);

@@ -1,30 +1,35 @@
 //! Keeping a store current: a paged list, then a watch, for ever.
 
+mod life;
 mod sieve;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
+use self::life::Life;
 pub use self::sieve::Sieve;
 use crate::{
     Api, ApiError, Backoff, Selection, Store, Stored, Task,
     api::{Page, escape},
-    body::{Header, HeaderMeta, decode},
+    body::{HeaderMeta, decode},
     lines::{LINE_LIMIT, LineError, lines},
-    store::revision,
+    store::{Source, revision},
 };
 
-const WATCH_LIFE: Duration = Duration::from_secs(290);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), LONGEST_PAUSE);
 
 /// Feeds `store` until the task is dropped. Failures are retried, and shown by [`Store::failure`].
 pub fn watch<T: Stored>(api: Api, selection: Selection, store: Arc<Store<T>>) -> Task {
-    Task::spawn(Watcher { api, selection, store, sieve: None, position: None }.run())
+    Task::spawn(Watcher { api, selection, store, sieve: None, position: None, life: Life::default() }.run())
 }
 
 struct Watcher<T: Stored> {
@@ -34,6 +39,7 @@ struct Watcher<T: Stored> {
     sieve: Option<Arc<Sieve>>,
     /// Where the watch resumes; `None` calls for a list.
     position: Option<String>,
+    life: Life,
 }
 
 #[derive(Deserialize)]
@@ -50,13 +56,13 @@ impl<T: Stored> Watcher<T> {
         loop {
             let started = Instant::now();
             if let Err(error) = self.follow().await {
-                // 410: our position has been compacted away. 404: the kind may come back without its objects.
-                // 504: the server is behind our position, as after a restore.
-                if matches!(error.code(), Some(404 | 410 | 504)) || matches!(error, ApiError::Malformed(_)) {
+                // A server that is only busy has been there all along. After any other failure it may have been restored.
+                let is_starting = error.to_string().ends_with("initializing");
+                if error.code() != Some(429) || is_starting {
                     self.position = None;
                 }
                 // A compaction is routine, and so is the 429 of a server whose cache of a new kind is still loading.
-                let is_loading = !self.store.is_synced() || error.to_string().ends_with("initializing");
+                let is_loading = !self.store.is_synced() || is_starting;
                 let is_routine = error.code() == Some(410) || (error.code() == Some(429) && is_loading);
                 if self.store.set_failure(Some(error.to_string())) && !is_routine {
                     let (server, kind) = (self.api.client.server(), &*self.api.resource.kind);
@@ -81,7 +87,7 @@ impl<T: Stored> Watcher<T> {
         let path = format!(
             "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}&{}",
             self.api.path,
-            WATCH_LIFE.as_secs(),
+            self.life.asked.as_secs(),
             escape(self.position.insert(position)),
             self.selection.query()
         );
@@ -89,6 +95,7 @@ impl<T: Stored> Watcher<T> {
         let renewed = client.renewed();
         let body = client.stream(&path, &self.selection.accept("")).await?;
         self.store.set_failure(None);
+        let (began, patience) = (Instant::now(), self.life.asked + LONGEST_PAUSE);
         let read = async {
             let mut events = lines(body, LINE_LIMIT);
             while let Some(event) = events.next().await {
@@ -99,10 +106,15 @@ impl<T: Stored> Watcher<T> {
             }
             Ok(())
         };
-        tokio::select! {
-            ended = client.within(WATCH_LIFE + LONGEST_PAUSE, read) => ended,
-            () = renewed => Ok(()),
+        let ended = tokio::select! {
+            biased;
+            ended = client.within(patience, read) => ended,
+            () = renewed => return Ok(()),
+        };
+        if !self.life.ended(began.elapsed(), ended.is_ok()) {
+            self.position = None;
         }
+        ended
     }
 
     async fn list(&self) -> Result<String, ApiError> {
@@ -134,31 +146,47 @@ impl<T: Stored> Watcher<T> {
             return Err(ApiError::refusal(code, event.object.get().as_bytes()));
         }
         let header = header(event.object)?;
-        let revision = revision(header.resource_version());
+        let revision = revision(header.meta.resource_version());
         match event.type_ {
             "ADDED" | "MODIFIED" => self.take_object(&header, event.object),
             "DELETED" => {
-                self.sieve.iter().for_each(|sieve| sieve.forget(&header.key()));
-                self.store.remove(&header.key(), revision);
+                self.sieve.iter().for_each(|sieve| sieve.forget(&header.meta.key()));
+                self.store.remove(&header.meta.key(), revision);
             }
             _ => {}
         }
         self.store.advance(revision);
-        self.position = Some(header.resource_version().into());
+        self.position = Some(header.meta.resource_version().into());
         Ok(())
     }
 
-    fn take_object(&self, header: &HeaderMeta, object: &RawValue) {
-        let (key, revision, resource) = (header.key(), revision(header.resource_version()), &self.api.resource);
+    fn take_object(&self, header: &Header, object: &RawValue) {
+        let Header { meta, sum } = header;
+        let (key, revision, resource) = (meta.key(), revision(meta.resource_version()), &self.api.resource);
         let is_held_back = |sieve: &Sieve| self.store.get(&key).is_none() && sieve.holds_back(&key, revision, object);
         // Held throughout, so that an object which is being fetched is always in the sieve or in the store.
         let _moving = self.sieve.as_ref().map(|sieve| sieve.moving.lock());
-        if self.store.wants(&key, revision) && !self.sieve.as_deref().is_some_and(is_held_back) {
-            self.store.put(key, revision, false, || T::read(resource, object.get()));
+        if self.store.wants(&key, revision, *sum) && !self.sieve.as_deref().is_some_and(is_held_back) {
+            self.store.put(key, revision, Source::Watch(*sum), || T::read(resource, object.get()));
         }
     }
 }
 
-fn header(object: &RawValue) -> Result<HeaderMeta, ApiError> {
-    Ok(serde_json::from_str::<Header>(object.get())?.metadata)
+/// Enough of an object to tell whether the rest is worth parsing.
+struct Header {
+    meta: HeaderMeta,
+    /// Of all its metadata. After a restore, a revision that we hold can be given to another write.
+    sum: u64,
+}
+
+fn header(object: &RawValue) -> Result<Header, ApiError> {
+    #[derive(Deserialize)]
+    struct Outline<'a> {
+        #[serde(borrow)]
+        metadata: Option<&'a RawValue>,
+    }
+    let metadata = serde_json::from_str::<Outline>(object.get())?.metadata.map_or("{}", RawValue::get);
+    let mut hasher = DefaultHasher::new();
+    metadata.hash(&mut hasher);
+    Ok(Header { meta: serde_json::from_str(metadata)?, sum: hasher.finish() })
 }

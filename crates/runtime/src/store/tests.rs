@@ -22,8 +22,10 @@ fn object(name: &str, revision: u64, colour: impl Into<Value>) -> Value {
 }
 
 fn watched(store: &Store<Colour>, name: &str, revision: u64, colour: impl Into<Value>) {
-    if store.wants(&Key::new("", name), revision) {
-        store.put(Key::new("", name), revision, false, || Colour::decode(object(name, revision, colour)));
+    let colour = colour.into();
+    let sum = colour.to_string().bytes().map(u64::from).sum();
+    if store.wants(&Key::new("", name), revision, sum) {
+        store.put(Key::new("", name), revision, Source::Watch(sum), || Colour::decode(object(name, revision, colour)));
     }
 }
 
@@ -56,6 +58,21 @@ fn a_late_answer_does_not_bring_back_a_deleted_object() {
     store.remove(&Key::new("", "a"), 6);
     store.record(object("a", 5, "red"));
     assert_eq!(*log.lock(), ["a:red", "a:-"]);
+}
+
+#[test]
+fn after_a_restore_the_list_overrules_our_last_write_and_a_revision_that_was_given_twice() {
+    let (store, log) = logged();
+    watched(&store, "reused", 5, "lost");
+    store.record(object("written", 9, "lost"));
+    store.record(object("created", 10, "lost"));
+    log.lock().clear();
+    store.begin_list();
+    watched(&store, "reused", 5, "other");
+    watched(&store, "written", 3, "old");
+    store.end_list(6);
+    store.record(object("written", 7, "new"));
+    assert_eq!(*log.lock(), ["reused:other", "written:old", "created:-", "written:new"]);
 }
 
 #[test]

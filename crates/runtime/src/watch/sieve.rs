@@ -11,8 +11,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Watcher, header};
-use crate::{Api, Key, Priority, Queue, Selection, Store, Stored, Task, stamp, store::revision};
+use super::{Header, Life, Watcher, header};
+use crate::{
+    Api, Key, Priority, Queue, Selection, Store, Stored, Task, stamp,
+    store::{Source, revision},
+};
 
 const FETCHERS: usize = 8;
 
@@ -56,7 +59,14 @@ impl Sieve {
         let sieve = Arc::new(Self { api: api.clone(), matters, notes, moving, fetches });
         let (fetcher, fed) = (sieve.clone(), store.clone());
         let fetching = sieve.fetches.run(FETCHERS, move |key, _| fetcher.clone().fetch(fed.clone(), key));
-        let watcher = Watcher { api, selection: Selection::all(), store, sieve: Some(sieve.clone()), position: None };
+        let watcher = Watcher {
+            api,
+            selection: Selection::all(),
+            store,
+            sieve: Some(sieve.clone()),
+            position: None,
+            life: Life::default(),
+        };
         (sieve, [Task::spawn(watcher.run()), fetching])
     }
 
@@ -103,13 +113,14 @@ impl Sieve {
         let resource = &self.api.resource;
         let found = self.api.client.api(resource, &key.namespace).get::<Box<RawValue>>(&key.name).await?;
         let Some(object) = found else { return Ok(()) };
-        let revision = revision(header(&object)?.resource_version());
+        let Header { meta, sum } = header(&object)?;
+        let revision = revision(meta.resource_version());
         let _moving = self.moving.lock();
         let mut notes = self.notes.lock();
         if notes.get(&key.namespace).and_then(|notes| notes.get(&*key.name)).is_some_and(|it| it.revision == revision) {
             take(&mut notes, &key);
             drop(notes);
-            store.put(key, revision, false, || T::read(resource, object.get()));
+            store.put(key, revision, Source::Watch(sum), || T::read(resource, object.get()));
         }
         Ok(())
     }
