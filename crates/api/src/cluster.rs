@@ -6,7 +6,7 @@ use flotilla_object::{Condition, ObjectMeta, Quantity, ResourceList, Taint};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::wire::is_default;
+use crate::{names::Identity, wire::is_default};
 
 /// A member cluster that workloads can be placed on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,6 +123,38 @@ pub struct ClusterStatus {
     /// The actions of the Remedies that match the member.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remedy_actions: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delivery: Option<DeliveryRecord>,
+}
+
+/// What the control plane remembers of its writes to the member, so as to notice when it has been restored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeliveryRecord {
+    /// Grows when copies are created or deleted. The member is told afterwards, so only a restore leaves it ahead.
+    pub tally: i64,
+    /// Grows when a restore is noticed. What was written in an earlier epoch is no news.
+    pub epoch: i64,
+    /// Copies on the member that a restored control plane has no Work for. They are left as they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strays: Vec<Stray>,
+}
+
+/// Names an object on the member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stray {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl From<&Stray> for Identity {
+    fn from(stray: &Stray) -> Self {
+        Self::new(&stray.api_version, &stray.kind, &stray.namespace, &stray.name)
+    }
 }
 
 /// The resources of one API version.

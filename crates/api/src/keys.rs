@@ -43,6 +43,8 @@ pub mod label {
     pub const ROLLOUT: &str = "flotilla.io/rollout";
     /// Beside that: a digest of the object that a revision is of, or `policy` on the history and the salt.
     pub const ROLLOUT_SUBJECT: &str = "flotilla.io/rollout-subject";
+    /// On the ConfigMap in which a member keeps a control plane's tally: the name of its Cluster.
+    pub const TALLY: &str = "flotilla.io/tally";
 }
 
 pub mod annotation {
@@ -119,6 +121,10 @@ pub mod annotation {
     pub const QUOTA_HELD_AT: &str = "flotilla.io/quota-held-at";
     /// On a binding: when unschedulable replicas were last moved from each cluster, as JSON.
     pub const DESCHEDULED: &str = "flotilla.io/descheduled";
+    /// On a Cluster, while `flotilla pause` is in force for it: since when and why. Only the leader sets it.
+    pub const PAUSED: &str = "flotilla.io/paused";
+    /// On a member's copy: the Work that it was last written from, as `UID/GENERATION/EPOCH`.
+    pub const WRITTEN_FROM: &str = "flotilla.io/written-from";
     /// `true` on a Cluster whose propagated objects are to be deleted with it.
     pub const DELETE_WORKLOADS: &str = "flotilla.io/delete-workloads";
     /// On an object of a kind that is stored but has no controller.
@@ -171,6 +177,10 @@ pub mod condition {
     pub const COMPLETE_API_ENABLEMENTS: &str = "CompleteAPIEnablements";
     /// False on a deleted Cluster while something holds up its removal.
     pub const REMOVABLE: &str = "Removable";
+    /// On a Cluster, only once whoever writes to the member has stopped for a pause.
+    pub const PAUSED: &str = "Paused";
+    /// On a Cluster, only while it is paused because the member holds something newer than the control plane knows.
+    pub const RESTORED: &str = "Restored";
 }
 
 /// Condition reasons.
@@ -190,6 +200,8 @@ pub mod reason {
     pub const KEPT_ON_MEMBER: &str = "KeptOnMember";
     pub const DISPATCHING: &str = "Dispatching";
     pub const SUSPEND_DISPATCHING: &str = "SuspendDispatching";
+    /// On a Work: a write to its member waits for `flotilla resume`.
+    pub const PAUSED: &str = "Paused";
     pub const CLUSTER_READY: &str = "ClusterReady";
     pub const CLUSTER_NOT_READY: &str = "ClusterNotReady";
     pub const CLUSTER_NOT_REACHABLE: &str = "ClusterNotReachable";

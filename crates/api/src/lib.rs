@@ -19,6 +19,7 @@ pub mod names;
 pub mod networking;
 pub mod operator;
 pub mod overrides;
+pub mod pause;
 pub mod policy;
 pub mod quota;
 pub mod remedy;

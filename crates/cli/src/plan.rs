@@ -1,6 +1,6 @@
 //! `flotilla plan`: reads the files and the control plane, and prints what applying the one to the other would do.
 
-mod print;
+pub mod print;
 
 use std::{path::PathBuf, process::ExitCode};
 

@@ -8,9 +8,11 @@ mod get;
 mod kubectl;
 mod logs;
 pub mod manifests;
+mod pause;
 mod pods;
 mod promote;
 mod refusal;
+mod resume;
 mod scope;
 mod search;
 mod taint;
@@ -43,6 +45,8 @@ pub enum Verb {
     #[command(after_help = "Example:\n  flotilla uncordon east")]
     Uncordon(taint::Cordon),
     Taint(taint::Args),
+    Pause(pause::Args),
+    Resume(resume::Args),
     Apply(apply::Args),
     Promote(promote::Args),
     ApiResources(catalog::Resources),
@@ -63,6 +67,8 @@ impl Verb {
             Self::Cordon(args) => taint::cordon(args, true).await,
             Self::Uncordon(args) => taint::cordon(args, false).await,
             Self::Taint(args) => taint::run(args).await,
+            Self::Pause(args) => pause::run(args).await.map(|()| ExitCode::SUCCESS),
+            Self::Resume(args) => resume::run(args).await.map(|()| ExitCode::SUCCESS),
             Self::Apply(args) => apply::run(args).await,
             Self::Promote(args) => promote::run(args).await.map(|()| ExitCode::SUCCESS),
             Self::ApiResources(args) => catalog::resources(args).await,

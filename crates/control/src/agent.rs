@@ -123,6 +123,7 @@ impl Agent {
         };
         self.queue.add_after(name.clone(), Priority::Replay, PERIOD);
         let member = self.connect(cluster);
+        member.brake.follow(cluster);
         member.tidy();
         // The stored status is the start, and the write is conditional, so what others wrote there stays.
         let seen = status::Observation::of(&member).with_grace(self.options.failure_threshold);

@@ -1,6 +1,7 @@
 //! Reconciles one Cluster: its execution namespace, its connection, its status and taints, or its removal.
 
 mod connection;
+mod pauses;
 mod remedies;
 mod removal;
 mod revocation;
@@ -23,6 +24,7 @@ use serde_json::{Value, json};
 use self::{connection::Connection, status::Observation};
 pub use self::{
     connection::{Connections, visit},
+    pauses::Asked,
     remedies::{CachedRemedy, remedies},
     taints::{CachedTaintPolicy, taint_policies},
 };
@@ -48,6 +50,7 @@ pub struct Context {
     pub clusters: Arc<Store<CachedCluster>>,
     pub remedies: Arc<Store<CachedRemedy>>,
     pub taint_policies: Arc<Store<CachedTaintPolicy>>,
+    pub pauses: Asked,
     pub templates: Arc<Templates>,
     pub bindings: Arc<Twins<CachedBinding>>,
     pub template_queue: Arc<TemplateQueue>,
@@ -72,12 +75,18 @@ pub async fn reconcile(cx: Arc<Context>, name: String) -> Result<()> {
     if !pulls {
         removal::dismiss_agent(&cx, &name).await?;
     }
+    // One write, so that an agent which sees the finalizer knows of a pause too.
+    let is_new = !cluster.metadata.is_terminating() && !cluster.metadata.has_finalizer(finalizer::CLUSTER);
+    if is_new {
+        cluster.metadata.add_finalizer(finalizer::CLUSTER);
+    }
+    if cx.pauses.mirror(&mut cluster) || is_new {
+        // The brake must not wait for a write that may fail.
+        cx.connections.brake(&cluster);
+        cluster = store(&cx, &cluster).await?;
+    }
     if cluster.metadata.is_terminating() {
         return removal::step(&cx, cluster).await;
-    }
-    if !cluster.metadata.has_finalizer(finalizer::CLUSTER) {
-        cluster.metadata.add_finalizer(finalizer::CLUSTER);
-        cluster = store(&cx, &cluster).await?;
     }
     ensure_namespace(&cx, &cluster).await?;
 

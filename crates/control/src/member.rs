@@ -3,6 +3,7 @@
 //! Each member, and each kind within it, has its own queue and watch, so one that hangs holds up no other.
 
 mod apply;
+mod brake;
 mod capacity;
 mod claims;
 mod connection;
@@ -15,14 +16,17 @@ mod execute;
 mod occupants;
 mod pool;
 mod probe;
+mod record;
 mod remove;
 mod repairs;
+mod strays;
+mod tally;
 mod usage;
 
 use std::sync::Arc;
 
 use flotilla_api::cluster::ResourceModel;
-use flotilla_runtime::Client;
+use flotilla_runtime::{Client, Task};
 
 use self::{capacity::Changed, connection::Execute};
 pub use self::{
@@ -43,5 +47,7 @@ pub fn start(
     changed: Changed,
 ) -> Arc<Member> {
     let execute: Execute = |member, key, priority| Box::pin(execute::reconcile(member, key, priority));
-    Member::start(name, settings, client, models, courier, changed, execute)
+    let member = Member::start(name, settings, client, models, courier, changed.clone(), execute);
+    member.keep([Task::spawn(tally::run(member.clone(), changed)), Task::spawn(strays::follow(member.clone()))]);
+    member
 }

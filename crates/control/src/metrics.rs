@@ -7,6 +7,7 @@ use std::{
 
 use flotilla_api::cluster::Cluster;
 use flotilla_object::{Conditions, ObjectExt, ResourceList};
+use flotilla_plan::pause;
 use flotilla_runtime::{ApiError, Exchange, Metrics};
 use prometheus_client::metrics::{
     counter::Counter,
@@ -22,8 +23,13 @@ type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 type Reading = fn(&Cluster) -> Option<f64>;
 
-const CLUSTER_GAUGES: [(&str, &str, Reading); 9] = [
+const CLUSTER_GAUGES: [(&str, &str, Reading); 12] = [
     ("cluster_ready_state", "1 if the cluster is ready", |c| Some(c.status.conditions.is_true("Ready").into())),
+    ("cluster_paused_state", "1 while nothing is written to it", |c| Some(pause::is_paused(c).into())),
+    ("cluster_restored_state", "1 while it is paused after a restore", |c| Some(pause::is_restored(c).into())),
+    ("cluster_stray_number", "Its copies that a restored control plane does not know", |c| {
+        Some(c.status.delivery.as_ref().map_or(0.0, |record| record.strays.len() as f64))
+    }),
     ("cluster_node_number", "Its nodes", |c| Some(c.status.node_summary.as_ref()?.total_num.into())),
     ("cluster_ready_node_number", "Its ready nodes", |c| Some(c.status.node_summary.as_ref()?.ready_num.into())),
     ("cluster_cpu_allocatable_number", "CPUs that its pods may request", |c| allocatable(c, "cpu")),

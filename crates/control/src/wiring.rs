@@ -84,6 +84,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         queue: queues.clusters.clone(),
         remedies: cluster::remedies(queues.clusters.clone(), parts.clusters.clone()),
         taint_policies: cluster::taint_policies(queues.clusters.clone(), parts.clusters.clone()),
+        pauses: cluster::Asked::new(queues.clusters.clone(), parts.clusters.clone()),
         connections: Connections::new(client.clone(), queues.clusters.clone(), parts.members.clone(), parts.courier.clone()),
         agents: Agents::new(&client, &queues.clusters)
     });
@@ -162,6 +163,7 @@ impl Parts {
         self.clusters.synced().await;
         cluster.taint_policies.synced().await;
         cluster.remedies.synced().await;
+        tasks.push(cluster.pauses.load(client).await);
         tasks.extend(self.services.load(client).await);
         tasks.extend(self.rollouts.load(client).await);
         self.served.synced().await;

@@ -29,6 +29,8 @@ pub struct Facts {
     pub(super) trials: Vec<(Trial, Result<Value, ApiError>)>,
     /// Each lease, and whether it is being renewed.
     pub(super) leases: Option<Vec<(Value, bool)>>,
+    /// The leader's lease as the API server's cache has it, and a moment later as etcd has it.
+    pub(super) lease_views: Option<[Value; 2]>,
     pub(super) clusters: Option<Vec<Value>>,
     /// What each member's Secret holds, by the member's name; `None` if there is no such Secret.
     pub(super) credentials: BTreeMap<String, Option<Credential>>,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use flotilla_api::keys::namespace::SYSTEM;
 use flotilla_api::resources::{CLUSTER, RESOURCE_REGISTRY, published};
 use flotilla_install::pki::Expiry;
 use flotilla_object::{ApiResource, ObjectExt, Time};
@@ -73,8 +74,9 @@ impl Reader {
             let trials = stream::iter(hooks::trials(facts)).map(|trial| self.attempt(trial)).buffered(REQUESTS_AT_ONCE);
             let secrets = stream::iter(facts.clusters.iter().flatten()).map(|cluster| self.credential(cluster));
             let secrets = secrets.buffered(REQUESTS_AT_ONCE).collect::<Vec<_>>();
-            let found = tokio::join!(trials.collect(), secrets, self.leases(), self.terminating(facts));
-            (facts.trials, facts.leases, facts.terminating) = (found.0, found.2, found.3);
+            let found =
+                tokio::join!(trials.collect(), secrets, self.leases(), self.terminating(facts), self.lease_views());
+            (facts.trials, facts.leases, facts.terminating, facts.lease_views) = (found.0, found.2, found.3, found.4);
             facts.credentials = found.1.into_iter().flatten().collect();
         }
         facts.unread = self.unread.into_inner();
@@ -133,6 +135,13 @@ impl Reader {
         };
         let is_renewed = |lease: &Value| is_fresh(lease) || !first.contains(lease);
         Some(second.into_iter().map(|lease| (lease.clone(), is_renewed(&lease))).collect())
+    }
+
+    /// A failure is told by [`Self::leases`].
+    async fn lease_views(&self) -> Option<[Value; 2]> {
+        let path = format!("/apis/{}/namespaces/{SYSTEM}/leases/{}", LEASE.api_version(), LEADERS[0]);
+        let cached = self.client.get_json(&format!("{path}?resourceVersion=0")).await.ok()?;
+        Some([cached, self.client.get_json(&path).await.ok()?])
     }
 
     async fn terminating(&self, facts: &Facts) -> Vec<Value> {

@@ -12,6 +12,7 @@ mod facts;
 mod gather;
 mod hooks;
 mod members;
+mod restores;
 mod specimen;
 mod system;
 mod webhooks;
@@ -54,15 +55,17 @@ pub enum Severity {
 
 type Check = fn(&Facts, &mut Notes);
 
-const CHECKS: [(&str, Check); 9] = [
+const CHECKS: [(&str, Check); 11] = [
     ("access", access::judge),
     ("namespaces", system::namespaces),
     ("crds", definitions::judge),
     ("apiservices", system::api_services),
     ("webhooks", webhooks::judge),
     ("leader", system::leaders),
+    ("watches", restores::watch_cache),
     ("certificates", certificates::judge),
     ("members", members::judge),
+    ("pauses", restores::pauses),
     ("finalizers", deletions::judge),
 ];
 

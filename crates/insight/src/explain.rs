@@ -4,6 +4,7 @@
 
 mod cluster;
 mod delivery;
+mod pause;
 mod policy;
 mod rollout;
 mod room;
@@ -125,6 +126,7 @@ pub fn explain(world: &World, template: &Value, clues: &Clues) -> Explanation {
     policy::tell(&case, &mut story);
     binding.into_iter().for_each(|binding| scheduling::tell(&case, binding, &mut story));
     rollout::tell(&case, &mut story);
+    pause::tell_strays(&case, &mut story);
     delivery::tell(&case, &mut story);
     story.estimated = scene.estimated.take();
     story

@@ -6,6 +6,7 @@
 //! | What would these files change? | [`load::what_if`] | [`forecast`] |
 //! | What needs attention? | [`load::Watches`] | [`overview`] |
 //! | How do two releases differ? | [`load::release_diff`] | [`releases`] |
+//! | What waits for the end of a pause? | [`load::waiting`] | [`resumption`] |
 //!
 //! Only [`load`] does I/O, with the caller's own rights, and it writes nothing. The rest are pure functions, which
 //! take their decisions from [`flotilla_plan::pass`].
@@ -15,6 +16,7 @@ pub mod forecast;
 pub mod load;
 pub mod overview;
 pub mod releases;
+pub mod resumption;
 #[cfg(test)]
 mod sample;
 

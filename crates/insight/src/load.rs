@@ -4,6 +4,7 @@ mod members;
 mod rehearsal;
 mod rollouts;
 mod stored;
+mod waiting;
 mod watches;
 mod why;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 pub use self::{
     rehearsal::Manner,
     rollouts::{release_diff, rollout_policy},
+    waiting::{Waiting, waiting},
     watches::{Report, Watches},
     why::why,
 };

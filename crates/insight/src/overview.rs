@@ -13,6 +13,7 @@ use flotilla_api::{
     keys::{condition, taint},
     names::Identity,
     overrides::OverridePolicy,
+    pause,
     policy::Policy,
 };
 use flotilla_object::{Conditions, ObjectExt, Quantity};
@@ -46,6 +47,8 @@ pub struct Overview {
     pub objects: usize,
     pub problems: Vec<Problem>,
     pub left_behind: Vec<LeftBehind>,
+    /// Copies from after the backup that the control plane was restored from.
+    pub strays: Vec<LeftBehind>,
     pub idle_policies: Vec<IdlePolicy>,
     pub unselected: Vec<Subject>,
     pub workloads: Vec<Workload>,
@@ -86,6 +89,8 @@ pub struct ClusterRow {
     /// Why it is not ready.
     pub message: Option<String>,
     pub cordoned: bool,
+    /// Since when and why nothing is written to it.
+    pub paused: Option<String>,
     pub leaving: bool,
     /// Its other taints.
     pub taints: Vec<String>,
@@ -122,7 +127,7 @@ pub struct Problem {
     pub message: String,
 }
 
-/// Data that stays on a cluster which is no longer a target.
+/// A copy that stays on a cluster which is no target of its template.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct LeftBehind {
     pub object: Subject,
@@ -165,10 +170,26 @@ pub fn overview(fleet: &Fleet) -> Overview {
     let mut workloads = Vec::from_iter(fleet.bindings.iter().filter_map(|binding| Workload::of(binding)));
     workloads.sort();
     let (idle_policies, unselected) = (policies::idle(fleet), unselected::list(fleet, &bound, &problems));
-    Overview { clusters, objects: bound.len(), problems, left_behind, idle_policies, unselected, workloads }
+    let mut strays = Vec::from_iter(fleet.clusters.iter().flat_map(|cluster| strays(cluster)));
+    strays.sort();
+    Overview { clusters, objects: bound.len(), problems, left_behind, strays, idle_policies, unselected, workloads }
 }
 
-fn row(Cluster { metadata, spec, status }: &Cluster, objects: usize) -> ClusterRow {
+pub(crate) fn strays(Cluster { metadata, status, .. }: &Cluster) -> impl Iterator<Item = LeftBehind> {
+    status.delivery.iter().flat_map(|record| &record.strays).map(Identity::from).map(|id| LeftBehind {
+        object: Subject::from(&id),
+        cluster: metadata.name.clone(),
+        command: removal::command(&id, &metadata.name),
+    })
+}
+
+/// A pause is not to be relied on until whoever writes to the member has confirmed it.
+pub(crate) fn paused(cluster: &Cluster) -> Option<String> {
+    let doubt = if pause::is_confirmed(cluster) { "" } else { " (not confirmed yet)" };
+    pause::describe(cluster).map(|state| state + doubt)
+}
+
+fn row(cluster @ Cluster { metadata, spec, status }: &Cluster, objects: usize) -> ClusterRow {
     let (ready, readiness) = (status.conditions.is_true(condition::READY), status.conditions.of_type(condition::READY));
     let is_told = |key: &str| [taint::UNSCHEDULABLE, taint::NOT_READY, taint::UNREACHABLE].contains(&key);
     let usage = |name: &'static str| {
@@ -184,6 +205,7 @@ fn row(Cluster { metadata, spec, status }: &Cluster, objects: usize) -> ClusterR
         ready,
         message: (!ready).then(|| readiness.map_or("it has not reported yet", |it| &it.message).into()),
         cordoned: spec.taints.iter().any(|it| it.key == taint::UNSCHEDULABLE),
+        paused: paused(cluster),
         leaving: metadata.is_terminating(),
         taints: spec
             .taints

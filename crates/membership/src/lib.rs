@@ -12,6 +12,7 @@ mod objects;
 mod others;
 pub mod pull;
 mod revocation;
+mod tally;
 mod unjoin;
 
 use std::time::Duration;

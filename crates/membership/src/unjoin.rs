@@ -8,6 +8,7 @@ use flotilla_api::accounts::{self, Accounts};
 use flotilla_api::cluster::{Cluster, SyncMode};
 use flotilla_api::keys::{annotation, condition, finalizer};
 use flotilla_api::names::{self, Identity};
+use flotilla_api::pause;
 use flotilla_api::resources::{CLUSTER, WORK};
 use flotilla_api::work::Work;
 use flotilla_install::progress::Progress;
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::leftovers::{Left, Place, Sweep};
 use super::revocation::{self, Holdings};
-use super::{DEFAULT_NAMESPACE, Mark, Member, check_names, cluster_id, objects, plane_id};
+use super::{DEFAULT_NAMESPACE, Mark, Member, check_names, cluster_id, objects, plane_id, tally};
 
 /// A cluster to take out of the control plane.
 #[derive(Clone, Debug)]
@@ -81,7 +82,10 @@ pub async fn unjoin(
     report.add(Place::Plane, sweep);
     let mut met_mark = false;
     match member {
-        Ok(client) => met_mark = report.clear_member(client, &holdings, doomed, request).await?,
+        Ok(client) => {
+            tally::remove(client, Some(&plane_id), request).await;
+            met_mark = report.clear_member(client, &holdings, doomed, request).await?;
+        }
         Err(why) => report.hear_of_credential(outcome, &holdings, &why, request),
     }
     // With no Cluster, this run may still have finished an unjoin or a join that was cut short.
@@ -226,6 +230,13 @@ impl Unjoined {
         request: &Unjoin,
         progress: &dyn Progress,
     ) -> Result<()> {
+        if let Some(state) = pause::describe(cluster).filter(|_| request.delete_workloads) {
+            let name = &request.name;
+            bail!(
+                "{name} is {state}
+Nothing was changed. Run `flotilla resume {name}` first, or leave out --delete-workloads."
+            );
+        }
         let works = plane.api(&WORK, &names::execution_namespace(&request.name)).list(&Selection::all()).await;
         // An agent loses the right to its Works when the last of them has gone.
         let is_late = cluster.metadata.is_terminating() && works.as_ref().is_err_and(|error| error.code() == Some(403));

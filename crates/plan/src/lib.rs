@@ -13,7 +13,7 @@
 //!
 //! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`reason`] words what it says.
 //! [`interpret`] tells every stage what an object of each kind means. [`rollout`], [`scale`], [`services`] and
-//! [`cluster`] decide for the other controllers.
+//! [`cluster`] decide for the other controllers. [`pause`] says when nothing is written to a member.
 
 pub mod admit;
 pub mod apply;
@@ -21,6 +21,7 @@ pub mod claim;
 pub mod cluster;
 pub mod interpret;
 pub mod pass;
+pub mod pause;
 pub mod place;
 pub mod reason;
 pub mod render;

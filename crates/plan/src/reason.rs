@@ -144,6 +144,7 @@ impl fmt::Display for Delivery<'_> {
             Self::Applied => f.write_str("applied"),
             Self::Pending => f.write_str("not applied yet"),
             Self::Suspended => f.write_str("dispatching is suspended"),
+            Self::Paused(write) => write!(f, "the cluster is paused, and {write}"),
             Self::NotReady => f.write_str("the cluster is not ready"),
             Self::Unsent(problem) => problem.fmt(f),
             Self::Refused(why) => f.write_str(why),

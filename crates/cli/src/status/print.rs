@@ -13,12 +13,14 @@ use super::style::{Colour, Style, count, names, one_line};
 const MOST_ROWS: usize = 10;
 const LONGEST_MESSAGE: usize = 160;
 const LEFT_BEHIND: &str = "Left behind, with the command that deletes each";
+const STRAYS: &str = "From after the backup and not managed, with the command that deletes each";
+const PAUSED: &str = "Paused";
 const BAR_WIDTH: usize = 8;
 
 type Cell = (String, Option<Colour>);
 
 pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> String {
-    let Overview { clusters, objects, problems, left_behind, idle_policies, unselected, workloads } = overview;
+    let Overview { clusters, objects, problems, left_behind, strays, idle_policies, unselected, workloads } = overview;
     let mut blocks = Vec::from_iter(
         warnings.iter().map(|it| format!("{} {}", style.paint(Colour::Yellow, "warning:"), one_line(it))),
     );
@@ -35,7 +37,7 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
         let cut = |message: &str| match message
             .char_indices()
             .nth(LONGEST_MESSAGE)
-            .filter(|_| !all && title != LEFT_BEHIND)
+            .filter(|_| !all && ![LEFT_BEHIND, STRAYS, PAUSED].contains(&title))
         {
             Some((end, _)) => format!("{}…", &message[..end]),
             None => message.into(),
@@ -54,6 +56,8 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
         Colour::Red,
         clusters.iter().filter_map(|it| Some((it.name.clone(), it.message.as_deref()?))).collect(),
     );
+    let paused = Vec::from_iter(clusters.iter().filter_map(|it| Some((it.name.clone(), it.paused.as_deref()?))));
+    section(PAUSED, Colour::Yellow, paused.clone());
     let taints =
         Vec::from_iter(clusters.iter().filter(|it| !it.taints.is_empty()).map(|it| (&it.name, it.taints.join(", "))));
     section(
@@ -72,8 +76,10 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
             problems.iter().filter(|it| it.state == state).map(|it| (it.object.to_string(), it.message.as_str()));
         section(title, colour, entries.collect());
     }
-    let left = left_behind.iter().map(|it| (format!("{} on {}", it.object, it.cluster), it.command.as_str()));
-    section(LEFT_BEHIND, Colour::Yellow, left.collect());
+    for (title, colour, copies) in [(STRAYS, Colour::Red, strays), (LEFT_BEHIND, Colour::Yellow, left_behind)] {
+        let entries = copies.iter().map(|it| (format!("{} on {}", it.object, it.cluster), it.command.as_str()));
+        section(title, colour, entries.collect());
+    }
     let idle = idle_policies.iter().map(|it| (it.policy.to_string(), it.message.as_str()));
     section("Policies that match nothing", Colour::Yellow, idle.collect());
     let unselected = unselected.iter().map(|it| (it.to_string(), ""));
@@ -94,6 +100,15 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
                 names(&down)
             ))
         }
+        _ if !paused.is_empty() => {
+            let paused = names(&Vec::from_iter(paused.into_iter().map(|(name, _)| name)));
+            one_line(&format!("Nothing is written to {paused}. To see what waits: flotilla resume --dry-run"))
+        }
+        None if let Some(first) = strays.first() => one_line(&format!(
+            "The control plane does not know of {}. Start with: flotilla why cluster/{}",
+            count(strays.len(), "object"),
+            first.cluster
+        )),
         None if *objects == 0 => "Nothing is propagated yet.".into(),
         None => style.paint(Colour::Green, &format!("{} propagated, with no problem.", count(*objects, "object"))),
         Some(first) => {
@@ -108,7 +123,7 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
 
 fn row(cluster: &ClusterRow) -> Vec<Cell> {
     let (health, colour) = if cluster.ready { ("Ready", Colour::Green) } else { ("NotReady", Colour::Red) };
-    let marks = [(cluster.cordoned, ",Cordoned"), (cluster.leaving, ",Leaving")];
+    let marks = [(cluster.cordoned, ",Cordoned"), (cluster.paused.is_some(), ",Paused"), (cluster.leaving, ",Leaving")];
     let marks = String::from_iter(marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)));
     let colour = if cluster.ready && !marks.is_empty() { Colour::Yellow } else { colour };
     let nodes = format!("{}/{}", cluster.ready_nodes, cluster.nodes);

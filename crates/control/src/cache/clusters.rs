@@ -3,6 +3,7 @@
 use anyhow::Result;
 use flotilla_api::{cluster::Cluster, keys::condition};
 use flotilla_object::Conditions;
+use flotilla_plan::pause;
 use flotilla_runtime::Stored;
 use serde_json::Value;
 
@@ -20,5 +21,5 @@ impl Stored for CachedCluster {
 pub fn standing(cluster: &Cluster) -> impl PartialEq {
     let (meta, status) = (&cluster.metadata, &cluster.status);
     let ready = status.conditions.is_true(condition::READY);
-    (&meta.labels, meta.is_terminating(), &cluster.spec, &status.api_enablements, ready)
+    (&meta.labels, meta.is_terminating(), &cluster.spec, &status.api_enablements, ready, pause::is_paused(cluster))
 }

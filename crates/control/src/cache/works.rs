@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use flotilla_api::{
-    keys::{condition, label},
+    keys::{condition, label, reason},
     names::Identity,
     work::Work,
 };
@@ -81,7 +81,9 @@ impl CachedWork {
             withdrawn,
             obstructed: removal::obstacle(work).is_some(),
             reported: dispatching.is_some_and(|found| found.observed_generation == meta.generation),
-            awaited: verdict::attempt(work).is_none() && work.spec.suspend_dispatching != Some(true),
+            awaited: verdict::attempt(work).is_none()
+                && dispatching.is_none_or(|it| it.reason != reason::PAUSED)
+                && work.spec.suspend_dispatching != Some(true),
             need: Need::of(work).map(Box::new),
             packed: Packed::new(work)?,
         })

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_api::cluster::{Cluster, ClusterSpec, SyncMode};
 use flotilla_object::{ObjectExt, digest};
+use flotilla_plan::pause;
 use flotilla_runtime::{Client, Endpoint, Key, Priority, Queue, Selection, Store, Task, builtin, watch};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -73,13 +74,22 @@ impl Connections {
             return Connection::None;
         }
         match self.connect(cluster) {
-            Ok(Some(member)) => Connection::Open(member),
+            Ok(Some(member)) => {
+                member.brake.follow(cluster);
+                Connection::Open(member)
+            }
             Ok(None) => Connection::None,
             Err(error) => {
                 self.members.remove(name);
                 Connection::Unusable(format!("{error:#}"))
             }
         }
+    }
+
+    /// Stops the writes to a member that is connected, if the Cluster is paused.
+    pub fn brake(&self, cluster: &Cluster) {
+        let member = self.members.get(&cluster.metadata.name).filter(|_| pause::is_paused(cluster));
+        member.into_iter().for_each(|member| member.brake.follow(cluster));
     }
 
     /// A client for a cluster that is being removed, whose Secret may have gone already.

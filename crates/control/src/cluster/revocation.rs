@@ -8,13 +8,14 @@ use flotilla_api::{
     agent,
     cluster::{Cluster, SyncMode},
     keys::{self, condition, finalizer},
+    pause::{TALLY_NAMESPACE, tally_name},
     resources,
 };
 use flotilla_object::{ApiResource, Condition, Conditions, ObjectExt, OwnerReference};
 use flotilla_plan::cluster::revocation::{self, Fate, Step};
 use flotilla_runtime::{
     ApiError, Client, Deletion, Event, Priority,
-    builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, SECRET, SERVICE_ACCOUNT},
+    builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, EVENT, SECRET, SERVICE_ACCOUNT},
     clock,
 };
 use serde_json::{Value, json};
@@ -82,6 +83,8 @@ async fn revoke(cx: &Context, plane_id: &str, cluster: &Cluster, namespace: &str
     let (name, used) = (&cluster.metadata.name, Accounts::of(cluster));
     let client = cx.connections.last_visit(cluster).await?.with_deadline(DEADLINE);
     let member = Member { client, namespace, mark: Mark::new(plane_id, name) };
+    // It is no credential, so one that stays is not worth a failure.
+    let _ = member.client.api(&CONFIG_MAP, TALLY_NAMESPACE).delete_if(&tally_name(plane_id), |_| true).await;
     // A join that was cut short may have left both pairs. The one in use goes last.
     let mut pairs = [Accounts::shared(name), Accounts::own(plane_id, name)];
     pairs.sort_by_key(|pair| *pair == used);

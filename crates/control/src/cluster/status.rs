@@ -7,7 +7,7 @@ use flotilla_api::{
     keys::{condition, reason, taint},
 };
 use flotilla_object::{Condition, ConditionStatus, Conditions, Taint, Time};
-use flotilla_plan::place::capacity::Summary;
+use flotilla_plan::{pause, place::capacity::Summary};
 use flotilla_runtime::discovery::Discovery;
 
 use crate::member::{Member, Probe};
@@ -31,11 +31,14 @@ pub struct Observation {
     grace: Option<Duration>,
     /// What to tell of an agent that is no longer heard.
     silence: Option<String>,
+    /// Nothing is written to the member.
+    has_stopped: bool,
 }
 
 impl Observation {
     pub fn of(member: &Member) -> Self {
         let mut seen = Self { discovery: member.discovery.latest(), capacity: member.capacity(), ..Self::default() };
+        seen.has_stopped = member.brake.has_stopped();
         match member.probe() {
             Some(Probe::Up { version }) => {
                 seen.version = Some(version);
@@ -50,7 +53,11 @@ impl Observation {
     }
 
     pub fn unusable(why: String) -> Self {
-        Self { failure: Some((reason::STATUS_COLLECTION_FAILED, why, Duration::MAX)), ..Self::default() }
+        Self {
+            failure: Some((reason::STATUS_COLLECTION_FAILED, why, Duration::MAX)),
+            has_stopped: true,
+            ..Self::default()
+        }
     }
 
     /// All that the control plane sees of a pull member.
@@ -79,6 +86,7 @@ pub fn next(cluster: &Cluster, seen: &Observation, now: Time) -> ClusterStatus {
     if let Some(message) = &seen.silence {
         status.conditions.set(Condition::new(condition::READY, ConditionStatus::Unknown, SILENT, message), now);
     }
+    pause::confirm(cluster, seen.has_stopped, &mut status, now);
     match &seen.failure {
         Some((reason, message, lasted)) => {
             let grace = seen.grace.unwrap_or(GRACE);

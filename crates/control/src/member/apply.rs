@@ -18,12 +18,14 @@ use flotilla_plan::{
         retain,
     },
     interpret::Interpreter,
+    pause::{restore, withheld},
     report::verdict,
 };
 use flotilla_runtime::{Api, ApiError, Key, Priority, discovery::Discovery};
 use serde_json::Value;
 
 use super::{
+    brake::Pass,
     connection::Member,
     copies::{Copies, Sighting},
 };
@@ -38,8 +40,10 @@ pub struct Outcome {
     pub failure: Option<String>,
     /// The failure is the member's no, which asking again will not change.
     pub is_rejected: bool,
-    /// A write was called for, and dispatching is suspended.
+    /// A write was called for, and dispatching is suspended or the cluster is paused.
     pub withheld: bool,
+    /// The write that waits for the end of a pause.
+    pub paused: Option<String>,
     pub recheck: Option<Duration>,
     /// The fields that the member has left out.
     pub dropped: Vec<String>,
@@ -48,6 +52,7 @@ pub struct Outcome {
 /// One manifest on its way to one member.
 pub struct Applier<'a> {
     member: &'a Arc<Member>,
+    pass: &'a Pass<'a>,
     key: &'a Key,
     priority: Priority,
     work: &'a Work,
@@ -64,6 +69,7 @@ pub struct Applier<'a> {
 impl<'a> Applier<'a> {
     pub fn new(
         member: &'a Arc<Member>,
+        pass: &'a Pass<'a>,
         key: &'a Key,
         priority: Priority,
         work: &'a Work,
@@ -76,7 +82,7 @@ impl<'a> Applier<'a> {
         });
         let digest = apply::applied_digest(&manifest, member.courier.interpreter.retention_digest(&manifest));
         let (observed, outcome) = Default::default();
-        Self { member, key, priority, work, ordinal, manifest, digest, last, observed, outcome }
+        Self { member, pass, key, priority, work, ordinal, manifest, digest, last, observed, outcome }
     }
 
     /// An error is a write that lost a race, which is retried and not reported.
@@ -122,8 +128,13 @@ impl<'a> Applier<'a> {
         };
         let (member, meters) = (self.member, &self.member.courier.meters);
         let mut step = self.step().await?;
-        if step == Step::Create && !self.is_suspended() {
-            match meters.creates.count(&member.name, &self.manifest, api.create(&self.manifest).await) {
+        if step == Step::Create && !self.is_suspended() && member.may_write(self.pass).await? {
+            let created = api.create(&self.stamped(self.manifest.clone())).await;
+            // One that got no answer may have been made all the same.
+            if !created.as_ref().is_err_and(|error| error.code().is_some()) {
+                member.count_later();
+            }
+            match meters.creates.count(&member.name, &self.manifest, created) {
                 Ok(Lean(created)) => return Ok(Some(self.accept(copies, created))),
                 // The member's own objects are not watched. One of that name fails a create in several ways.
                 Err(error) if error.code().is_some() => {
@@ -132,6 +143,13 @@ impl<'a> Applier<'a> {
                 }
                 Err(error) => return Err(error.into()),
             }
+        }
+        let is_write = matches!(step, Step::Create | Step::Update(_) | Step::Repair(_)) && !self.is_suspended();
+        if is_write && !member.may_write(self.pass).await? {
+            let is_newer = self.observed.as_ref().is_some_and(|copy| restore::is_newer(copy, self.work, 0));
+            self.outcome.paused = withheld::describe(&self.manifest, &step, self.observed.as_ref(), is_newer);
+            self.outcome.withheld = true;
+            return Ok(Some(false));
         }
         let (update, is_repair) = match step {
             Step::Keep => return Ok(Some(true)),
@@ -146,8 +164,8 @@ impl<'a> Applier<'a> {
                 self.outcome.failure = Some(why);
                 return Ok(Some(false));
             }
-            Step::Update(update) => (update, false),
-            Step::Repair(update) => (update, true),
+            Step::Update(update) => (self.stamped(update), false),
+            Step::Repair(update) => (self.stamped(update), true),
         };
         if is_repair && let Some(wait) = member.repairs.wait(self.key, Instant::now()) {
             let why = "something on the member keeps changing it back, so it is repaired less and less often";
@@ -155,6 +173,9 @@ impl<'a> Applier<'a> {
             return Ok(Some(false));
         }
         let Lean(updated) = meters.updates.count(&member.name, &update, api.replace(&update).await)?;
+        if self.observed.as_ref().is_some_and(|copy| restore::is_anothers(copy, self.work)) {
+            member.count_later();
+        }
         if is_repair && updated.resource_version() != update.resource_version() {
             tracing::info!(cluster = member.name, kind = update.kind(), key = %Key::of(&update), "undid an edit");
             member.repairs.count(self.key, Instant::now());
@@ -173,7 +194,7 @@ impl<'a> Applier<'a> {
         let Some(update) = retain::merge(interpreter, &self.manifest, observed)? else { return Ok(()) };
         drop(permit);
         self.outcome.dropped = dropped::fields(&update, observed);
-        if self.outcome.dropped.is_empty() || self.is_suspended() {
+        if self.outcome.dropped.is_empty() || self.is_suspended() || !self.member.may_write(self.pass).await? {
             return Ok(());
         }
         let (is_due, next) = self.member.offers.take_due(self.key, Instant::now());
@@ -191,7 +212,13 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
+    fn stamped(&self, mut object: Value) -> Value {
+        restore::stamp(&mut object, self.work, self.member.brake.epoch());
+        object
+    }
+
     async fn step(&self) -> Result<Step> {
+        self.member.check_copy(self.work, self.observed.as_ref()).await?;
         let interpreter = &*self.member.courier.interpreter;
         let _permit = interpreter.copy_permit(&self.manifest).await;
         Ok(apply::step(interpreter, &self.manifest, &self.digest, self.observed.as_ref(), self.last)?)

@@ -18,6 +18,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{
+    brake::{Brake, Pass},
     capacity::{Capacity, Changed},
     copies::Copies,
     courier::Courier,
@@ -39,6 +40,7 @@ pub struct Member {
     /// A digest of what the connection was made from.
     pub settings: String,
     pub discovery: Follower,
+    pub brake: Brake,
     pub(super) client: Client,
     pub(super) courier: Arc<Courier>,
     pub(super) probe: Mutex<Option<Probe>>,
@@ -75,6 +77,7 @@ impl Member {
             name: name.into(),
             settings,
             discovery: Follower::start(&client),
+            brake: Brake::default(),
             capacity: Capacity::start(&client, models, changed.clone()),
             client,
             courier,
@@ -90,8 +93,13 @@ impl Member {
             Task::spawn(probe::run(member.clone(), changed.clone())),
             Task::spawn(member.clone().follow_discovery(changed)),
         ];
-        member.while_running(|running| running.tasks.extend(tasks));
+        member.keep(tasks);
         member
+    }
+
+    /// These end with the connection.
+    pub(super) fn keep(&self, tasks: [Task; 2]) {
+        self.while_running(|running| running.tasks.extend(tasks));
     }
 
     /// `None` until the first probe has ended.
@@ -155,6 +163,15 @@ impl Member {
 
     pub(super) fn is_reachable(&self) -> bool {
         matches!(*self.probe.lock(), Some(Probe::Up { .. }))
+    }
+
+    pub(super) async fn may_write(&self, pass: &Pass<'_>) -> Result<bool> {
+        Ok(self.brake.allows(pass, || self.courier.works.lists()).await?)
+    }
+
+    /// Whether the stored Works say all that has been seen of the member.
+    pub(super) fn has_reported(&self) -> bool {
+        self.depth() == 0 && !self.courier.has_reports_for(&self.namespace())
     }
 
     /// Goes over every Work, those that have waited first.

@@ -40,7 +40,7 @@ pub struct Courier {
     pub works: Arc<Store<CachedWork>>,
     pub interpreter: Arc<LiveInterpreter>,
     pub meters: Arc<Meters>,
-    client: Client,
+    pub(super) client: Client,
     queue: Arc<Queue<Key>>,
     /// For each Work, its UID and the status that is not stored yet.
     unwritten: Mutex<HashMap<Key, Packed>>,
@@ -88,6 +88,11 @@ impl Courier {
         self.unwritten.lock().contains_key(key) && !self.queue.is_failing(key)
     }
 
+    pub fn has_reports_for(&self, namespace: &str) -> bool {
+        let keys = Vec::from_iter(self.unwritten.lock().keys().filter(|key| key.namespace == namespace).cloned());
+        keys.iter().any(|key| !self.queue.is_failing(key))
+    }
+
     /// A Work with its latest status, stored or not.
     pub fn latest(&self, key: &Key) -> Result<Option<Work>> {
         // In this order: a status leaves memory only after the store has it.
@@ -110,10 +115,15 @@ impl Courier {
     }
 
     /// Whether a deletion still stands. It is read afresh, since it may have waited long for its member.
-    pub async fn is_withdrawn(&self, Work { metadata: meta, .. }: &Work) -> Result<bool> {
+    pub async fn is_withdrawn(&self, work: &Work) -> Result<bool> {
+        let live = self.afresh(work).await?;
+        Ok(live.is_some_and(|live| live.metadata.has_finalizer(finalizer::WORK) && Cause::on(&live).is_some()))
+    }
+
+    /// That very Work, as it is stored now.
+    pub async fn afresh(&self, Work { metadata: meta, .. }: &Work) -> Result<Option<Work>> {
         let live: Option<Work> = self.client.api(&resources::WORK, &meta.namespace).get(&meta.name).await?;
-        let is_same = |live: &Work| live.metadata.uid == meta.uid && live.metadata.has_finalizer(finalizer::WORK);
-        Ok(live.is_some_and(|live| is_same(&live) && Cause::on(&live).is_some()))
+        Ok(live.filter(|live| live.metadata.uid == meta.uid))
     }
 
     /// A manifest as it goes to the member.

@@ -12,6 +12,7 @@ use flotilla_object::{Condition, Conditions};
 use flotilla_plan::{
     apply::{dropped, removal::records},
     interpret,
+    pause::withheld,
     services::survey,
 };
 use flotilla_runtime::{Key, Priority, clock};
@@ -25,10 +26,11 @@ use super::{
 pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Result<()> {
     // Every Work is queued again when the member answers.
     let Some(discovery) = member.discovery.latest().filter(|_| member.is_reachable()) else { return Ok(()) };
+    let pass = member.brake.enter(|| member.courier.works.lists()).await;
     let Some(mut work) = member.courier.latest(&key)? else { return Ok(()) };
     let reconcile = async {
         if work.metadata.is_terminating() {
-            return remove::work(&member, &discovery, &key, &work).await;
+            return remove::work(&member, &pass, &discovery, &key, &work).await;
         }
         if let Some((namespace, name)) = survey::subject(&work) {
             return endpoints::answer(&member, &discovery, &key, &work, &Key::new(namespace, name)).await;
@@ -38,7 +40,7 @@ pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Res
             work.status.manifest_statuses.extend(records::inherited_report(&work));
         }
         for manifest in std::mem::take(&mut work.spec.workload.manifests).into_iter().enumerate() {
-            outcomes.push(Applier::new(&member, &key, priority, &work, manifest).apply(&discovery).await?);
+            outcomes.push(Applier::new(&member, &pass, &key, priority, &work, manifest).apply(&discovery).await?);
         }
         if let Some(delay) = outcomes.iter().filter_map(|outcome| outcome.recheck).min() {
             member.lane_of(&key).into_iter().for_each(|lane| lane.add_after(key.clone(), Priority::Replay, delay));
@@ -67,6 +69,9 @@ fn status(work: &Work, outcomes: Vec<Outcome>) -> WorkStatus {
     let (mut conditions, generation, now) = (work.status.conditions.clone(), work.metadata.generation, clock::now());
     let dispatching = match work.spec.suspend_dispatching {
         Some(true) => Condition::new(condition::DISPATCHING, false, reason::SUSPEND_DISPATCHING, "Nothing is sent"),
+        _ if let Some(writes) = withheld::join(outcomes.iter().filter_map(|it| it.paused.as_deref())) => {
+            Condition::new(condition::DISPATCHING, false, reason::PAUSED, writes)
+        }
         _ => Condition::new(condition::DISPATCHING, true, reason::DISPATCHING, "Changes are sent to the member"),
     };
     conditions.set(dispatching.at_generation(generation), now);

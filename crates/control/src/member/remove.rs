@@ -17,13 +17,14 @@ use flotilla_plan::apply::{
 use flotilla_runtime::{ApiError, Deletion, Key, Manner, Priority, clock, discovery::Discovery};
 use serde_json::Value;
 
-use super::{claims, connection::Member, copies::work_of, occupants};
+use super::{brake::Pass, claims, connection::Member, copies::work_of, occupants};
 
 /// What is in the way is looked at again after a quarter of the time that it has been, within these bounds.
 const PAUSE_SECONDS: (i64, i64) = (1, 30);
 
 struct Removal<'a> {
     member: &'a Member,
+    pass: &'a Pass<'a>,
     discovery: &'a Discovery,
     key: &'a Key,
     work: &'a Work,
@@ -39,14 +40,15 @@ enum Progress {
     /// It is being deleted, and has these finalizers.
     Ending(String),
     Kept(String),
+    Paused,
 }
 
-pub async fn work(member: &Arc<Member>, discovery: &Discovery, key: &Key, work: &Work) -> Result<()> {
+pub async fn work(member: &Arc<Member>, pass: &Pass<'_>, discovery: &Discovery, key: &Key, work: &Work) -> Result<()> {
     // The control plane has the next word on a Work without a cause, and on one whose copy is kept.
     let is_open = work.metadata.has_finalizer(finalizer::WORK) && removal::obstacle(work).is_none_or(|it| !it.is_final);
     let Some(cause) = Cause::on(work).filter(|_| is_open) else { return Ok(()) };
     let seconds = work.metadata.deletion_timestamp.map_or(0, |time| clock::now().seconds_since(time));
-    let removal = Removal { member, discovery, key, work, cause, seconds };
+    let removal = Removal { member, pass, discovery, key, work, cause, seconds };
 
     let mut manifests = Vec::from_iter(work.spec.workload.manifests.iter().rev());
     manifests.sort_by_key(|manifest| removal::is_container(&Identity::of(manifest)));
@@ -61,6 +63,10 @@ pub async fn work(member: &Arc<Member>, discovery: &Discovery, key: &Key, work: 
         match removal.object(manifest).await {
             Ok(Progress::Done) => {}
             Ok(Progress::Kept(why)) => kept.push(format!("{name} is not deleted, since {why}")),
+            Ok(Progress::Paused) => {
+                removal.report(reason::PAUSED, format!("the cluster is paused, and {name} is to be removed"));
+                return Ok(());
+            }
             Ok(Progress::Later(why)) => {
                 why.iter().for_each(|why| removal.report(reason::STILL_OCCUPIED, format!("{name} stays while {why}")));
                 return later();
@@ -123,9 +129,16 @@ impl Removal<'_> {
                 Verdict::Kept(why) => return Ok(Progress::Kept(why)),
             }
         }
+        member.check_copy(work, Some(&copy)).await?;
+        if member.may_write(self.pass).await? {
+            member.count_deletion(self.key).await?;
+        }
         // The member has just answered, so nothing long stands between this look and the deed.
         if !member.courier.is_withdrawn(work).await? {
             return Ok(Progress::Later(None));
+        }
+        if !member.may_write(self.pass).await? {
+            return Ok(Progress::Paused);
         }
         let meters = &member.courier.meters;
         if fate == Fate::Orphan {

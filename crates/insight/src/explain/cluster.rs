@@ -4,8 +4,9 @@ use flotilla_api::{cluster::Cluster, keys::condition};
 use flotilla_object::{Conditions, Taint};
 
 use super::{Explanation, State, Step};
+use crate::overview;
 
-pub fn explain_cluster(Cluster { metadata, spec, status }: &Cluster) -> Explanation {
+pub fn explain_cluster(cluster @ Cluster { metadata, spec, status }: &Cluster) -> Explanation {
     let name = &metadata.name;
     let mut story = Explanation { object: format!("Cluster {name}"), ..Explanation::default() };
     let denied = |type_| status.conditions.of_type(type_).filter(|it| !it.is_true()).map(|it| &it.message);
@@ -25,6 +26,17 @@ pub fn explain_cluster(Cluster { metadata, spec, status }: &Cluster) -> Explanat
             story.add(State::Failed, text, format!("bring {name} back; `flotilla doctor` checks its credential."));
         }
     }
+    if let Some(state) = overview::paused(cluster) {
+        story.add(State::Waiting, format!("It is {state}"), resume(name));
+    }
+    for stray in overview::strays(cluster) {
+        let advice = format!("apply its template and policy again, or run `{}`.", stray.command);
+        story.add(
+            State::Failed,
+            format!("It has {}, which the control plane does not know there", stray.object),
+            advice,
+        );
+    }
     if let Some(why) = denied(condition::COMPLETE_API_ENABLEMENTS) {
         story.add(State::Failed, format!("Not all its APIs are known: {why}"), "mend or delete that APIService there.");
     }
@@ -34,6 +46,10 @@ pub fn explain_cluster(Cluster { metadata, spec, status }: &Cluster) -> Explanat
         story.add(State::Waiting, text, "take the taint off when the cluster is fit for work.");
     }
     story
+}
+
+pub(super) fn resume(cluster: &str) -> String {
+    format!("run `flotilla resume {cluster}`, which first shows what waits.")
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use flotilla_plan::{
 };
 use serde_json::Value;
 
-use super::{Case, Explanation, State, Step, sentence};
+use super::{Case, Explanation, State, Step, cluster::resume, pause, sentence};
 
 pub(super) fn tell(case: &Case, story: &mut Explanation) {
     let held = || case.snapshot.works.iter().filter_map(|work| names::cluster_of(&work.metadata.namespace));
@@ -49,6 +49,7 @@ pub(super) fn tell(case: &Case, story: &mut Explanation) {
         let why = verdict::attempt(work).filter(|(applied, _)| !applied).map_or("its copy is being removed", |it| it.1);
         let advice = match removal::obstacle(work) {
             Some(_) => format!("move or delete what it holds on {name}."),
+            None if case.snapshot.is_paused(name) => resume(name),
             None => format!("if this lasts, check that {name} is ready."),
         };
         story.add(State::Waiting, format!("{name}: no longer a target; {why}"), advice);
@@ -137,6 +138,14 @@ fn dependencies(case: &Case, targets: &[&str], story: &mut Explanation) {
                 continue;
             }
             (None, true) => (format!("{name} is not on the control plane"), format!("create the {name}.")),
+            _ if let Some(item) = refused.filter(|it| case.snapshot.is_paused(&it.cluster_name)) => {
+                steps.push(Step::new(
+                    State::Waiting,
+                    format!("{name} on {}: {}", item.cluster_name, item.applied_message),
+                ));
+                story.advise(resume(&item.cluster_name));
+                continue;
+            }
             _ if let Some(item) = refused.filter(|it| case.snapshot.is_ready(&it.cluster_name)) => {
                 steps.push(Step::new(
                     State::Failed,
@@ -183,6 +192,7 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
             (State::Waiting, format!("{}: {why}", Delivery::NotReady), Some(format!("bring {name} back.")))
         }
         Delivery::Suspended => told(State::Waiting, "take the suspension off the policy.".into()),
+        Delivery::Paused(_) => told(State::Waiting, resume(name)),
         Delivery::Pending | Delivery::NotReady => told(State::Waiting, "wait a moment.".into()),
         Delivery::Applied if item.health == Health::Unhealthy => {
             let detail =
@@ -215,7 +225,8 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
         Delivery::Applied => (State::Ok, "applied".into(), None),
     };
     advice.into_iter().for_each(|advice| story.advise(advice));
-    Step::new(state, format!("{name}: {text}")).with(work.into_iter().flat_map(overridden))
+    Step::new(state, format!("{name}: {text}"))
+        .with(work.into_iter().flat_map(overridden).chain(pause::note(case, name)))
 }
 
 fn overridden(work: &Work) -> Vec<Step> {

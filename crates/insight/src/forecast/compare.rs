@@ -79,6 +79,7 @@ impl Trial<'_> {
         let sent = old.and_then(|old| old.spec.workload.manifests.first());
         let had = sent.filter(|_| old.is_some_and(member::has_copy));
         let late = (!self.is_ready(cluster)).then_some("when the cluster is ready again");
+        let late = self.is_paused(cluster).then_some("when the cluster is resumed").or(late);
         let mut effects = Vec::new();
         match (&fate.now, had) {
             (Some(Held::Deleted), Some(had)) if removal::is_container(id) => {

@@ -7,6 +7,7 @@ use flotilla_api::{
     cluster::{ApiEnablement, EnabledResource},
     keys::{annotation, condition, reason},
     names::{self, Identity},
+    pause,
     work::{ManifestStatus, Work},
 };
 use flotilla_object::{Condition, Conditions, ObjectExt};
@@ -15,6 +16,7 @@ use flotilla_plan::{
         ownership,
         removal::{self, Cause},
     },
+    pause::withheld,
     report::verdict::{self, Delivery},
     scale::member_hpa,
 };
@@ -44,13 +46,18 @@ pub const UID: &str = "planned";
 
 /// Whether the member has a copy of some version, or is about to.
 pub fn has_copy(work: &Work) -> bool {
-    let is_under_way = verdict::attempt(work).is_none() && work.spec.suspend_dispatching != Some(true);
+    let is_under_way =
+        verdict::attempt(work).is_none() && work.spec.suspend_dispatching != Some(true) && withheld::of(work).is_none();
     !work.metadata.is_terminating() && (!work.status.manifest_statuses.is_empty() || is_under_way)
 }
 
 impl Trial<'_> {
     pub fn is_ready(&self, cluster: &str) -> bool {
         self.world.clusters.get(cluster).is_some_and(|it| it.status.conditions.is_true(condition::READY))
+    }
+
+    pub fn is_paused(&self, cluster: &str) -> bool {
+        self.world.clusters.get(cluster).is_some_and(pause::is_paused)
     }
 
     /// The object of the manifest's name on a member before any change: `None` if it is not known whether there is one.
@@ -82,14 +89,15 @@ impl Trial<'_> {
         }
 
         let paused = match work.spec.suspend_dispatching {
-            Some(true) => Some(Delivery::Suspended),
-            _ => (!self.is_ready(&cluster)).then_some(Delivery::NotReady),
+            Some(true) => Some(Delivery::Suspended.to_string()),
+            _ if self.is_paused(&cluster) => Some("the cluster is paused".into()),
+            _ => (!self.is_ready(&cluster)).then(|| Delivery::NotReady.to_string()),
         };
         let answer = match (last, paused) {
             // What it has taken, or refused, it takes or refuses again.
             (Some((applied, message)), _) => Some((applied, message.to_owned())),
             (None, Some(why)) => {
-                self.fate(id, &cluster).withheld = Some((manifest, why.to_string()));
+                self.fate(id, &cluster).withheld = Some((manifest, why));
                 None
             }
             (None, None) => Some(self.send(id, &cluster, manifest, &mut work)),

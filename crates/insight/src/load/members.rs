@@ -113,7 +113,7 @@ impl Stored {
         found
     }
 
-    fn member(&self, cluster: &str) -> Option<Client> {
+    pub(super) fn member(&self, cluster: &str) -> Option<Client> {
         let is_ready = self.world.clusters.get(cluster)?.status.conditions.is_true(condition::READY);
         let proxy = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{cluster}/proxy");
         is_ready.then(|| self.client.under(&proxy).with_deadline(PATIENCE))

@@ -92,6 +92,8 @@ pub struct Watches {
     namespace: String,
     served: (Discovery, Instant),
     skips: Skips,
+    /// Whether the API server was [ahead of etcd](Self::is_ahead_of_etcd) at the start, and still is.
+    is_stale: bool,
     changed: Arc<Notify>,
     clusters: Watched<Cluster>,
     bindings: Watched<Binding>,
@@ -118,12 +120,13 @@ impl Watches {
             templates: BTreeMap::new(),
             client: client.clone(),
             served: (served, Instant::now()),
+            is_stale: false,
             namespace,
             changed,
         };
         match this.failure().await {
             Some(failure) => bail!(failure),
-            None => Ok(this),
+            None => Ok(Self { is_stale: this.is_ahead_of_etcd().await, ..this }),
         }
     }
 
@@ -133,6 +136,9 @@ impl Watches {
 
     pub async fn report(&mut self) -> Report {
         let mut warnings = BTreeSet::from_iter(self.failure().await.map(|it| format!("this is out of date: {it}")));
+        self.is_stale = self.is_stale && self.is_ahead_of_etcd().await;
+        let stale = "this is out of date: the API server lists what a restore has undone; restart it";
+        warnings.extend(self.is_stale.then(|| stale.into()));
         if self.served.1.elapsed() > REDISCOVERY
             && warnings.is_empty()
             && let Ok(served) = discovery::fetch(&self.client).await
@@ -189,6 +195,14 @@ impl Watches {
         // A cluster-wide policy may well select in another namespace.
         overview.idle_policies.retain(|it| self.namespace.is_empty() || it.policy.namespace == self.namespace);
         Report { overview, warnings }
+    }
+
+    /// Lists come from the API server's cache, which outlives a restore. A read of one object does not.
+    async fn is_ahead_of_etcd(&self) -> bool {
+        let Some(listed) = self.clusters.all().pop() else { return false };
+        let stored = self.client.api(&resources::CLUSTER, "").get::<Cluster>(&listed.0.metadata.name).await;
+        let revision = |cluster: &Cluster| cluster.metadata.resource_version.parse::<u64>().ok();
+        stored.ok().flatten().is_some_and(|stored| revision(&stored) < revision(&listed.0))
     }
 
     async fn failure(&self) -> Option<String> {

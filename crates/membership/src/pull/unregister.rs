@@ -18,7 +18,7 @@ use super::deployment::{self, AGENT, Workload};
 use super::{credential, reported};
 use crate::leftovers::Sweep;
 use crate::revocation::Holdings;
-use crate::{DEFAULT_NAMESPACE, Left, Member, Place, Unjoin, Unjoined, check_names, objects, plane_id};
+use crate::{DEFAULT_NAMESPACE, Left, Member, Place, Unjoin, Unjoined, check_names, objects, plane_id, tally};
 
 static REPLICA_SET: ApiResource = ApiResource::namespaced("apps", "v1", "ReplicaSet", "replicasets");
 const PODS_WAIT: Duration = Duration::from_secs(30);
@@ -109,6 +109,7 @@ async fn clear(
         // Pods that linger only keep the namespace, and the report says so.
         let _ = wait::until("the agent's pods to go", PODS_WAIT, gone).await;
     }
+    tally::remove(client, None, removal).await;
     holdings.remove(&mut sweep).await?;
     // The credential goes last, so that a run which is cut short can be repeated.
     let own = deployment::account(namespace).into_iter().rev().chain([deployment::secret(namespace)]);

@@ -107,7 +107,7 @@ pub fn release(observed: &mut Value) {
     [MULTI_CLUSTER_SERVICE_ID, CLAIMED_BY].into_iter().for_each(|key| observed.remove_label(key));
     let service = [MULTI_CLUSTER_SERVICE_NAME, MULTI_CLUSTER_SERVICE_NAMESPACE];
     let origin = [POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME, BINDING_NAME, BINDING_NAMESPACE];
-    let delivery = [CLUSTER_BINDING_NAME, WORK_NAME, WORK_NAMESPACE, CONFLICT_RESOLUTION, PLANE];
+    let delivery = [CLUSTER_BINDING_NAME, WORK_NAME, WORK_NAMESPACE, CONFLICT_RESOLUTION, PLANE, WRITTEN_FROM];
     let records = [TEMPLATE_UID, TEMPLATE_GENERATION, MANAGED_LABELS, MANAGED_ANNOTATIONS, MANAGED_ENTRIES];
     for key in origin.into_iter().chain(service).chain(delivery).chain(records) {
         observed.remove_annotation(key);

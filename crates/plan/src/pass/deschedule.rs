@@ -5,6 +5,7 @@ use flotilla_object::ObjectExt;
 
 use super::{Agenda, Snapshot};
 use crate::{
+    pause,
     place::{
         quota::Budget,
         schedule::{self, Outcome, Stranded, Strategy},
@@ -27,7 +28,8 @@ impl Snapshot<'_> {
         if stranded.is_empty() {
             return;
         }
-        let (reserved, shunned) = (self.reserved(binding), schedule::shunned(binding, self.now));
+        let (reserved, mut shunned) = (self.reserved(binding), schedule::shunned(binding, self.now));
+        shunned.extend(self.clusters.iter().filter(|it| pause::is_paused(it)).map(|it| it.metadata.name.clone()));
         let relief =
             self.with_request(binding, Some(self.template), &reserved, Budget::UNLIMITED, |request, all, room| {
                 schedule::relieve(request, all, room, &stranded, &shunned)
@@ -46,6 +48,6 @@ impl Snapshot<'_> {
         let follows = self.is_ready(name) && work.spec.suspend_dispatching != Some(true) && verdict::attempt(work)?.0;
         let ready = work.status.manifest_statuses.first()?.status.as_ref()?.int_at(&["readyReplicas"]).unwrap_or(0);
         let ready = ready.try_into().ok()?;
-        (follows && replicas > 0).then(|| Stranded { cluster: name.clone(), replicas, ready })
+        (follows && !self.is_paused(name) && replicas > 0).then(|| Stranded { cluster: name.clone(), replicas, ready })
     }
 }

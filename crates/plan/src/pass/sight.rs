@@ -145,6 +145,8 @@ impl Sight<'_> {
         let slot = rollout.timeline(snapshot.id).map_or(&Slot::Free, |timeline| timeline.slot(release));
         match (slot, &staging.latest, staging.ruling_of(cover, cluster).and_then(|ruling| ruling.later)) {
             (Slot::Free, ..) => return State::Done,
+            // Whatever happens there meanwhile is not the release's doing, so it neither passes nor fails.
+            _ if snapshot.is_paused(cluster) => return State::Held("the cluster is paused".into()),
             (_, Err(error), _) => return State::Pending(error.to_string()),
             (_, _, Some(Later::Update(_))) => return State::Queued,
             (_, _, Some(Later::Removal)) => return State::Doomed,
@@ -175,7 +177,7 @@ impl Sight<'_> {
             (Given::Unchanged, ..) => State::Broken(format!("its revision in release {release} has been deleted")),
             (_, Some(hold), _) => State::Held(hold.to_string()),
             (.., Delivery::Unsent(problem)) => unsent(problem),
-            (.., delivery @ Delivery::Suspended) => State::Held(delivery.to_string()),
+            (.., delivery @ (Delivery::Suspended | Delivery::Paused(_))) => State::Held(delivery.to_string()),
             (.., delivery @ (Delivery::Pending | Delivery::NotReady)) => State::Pending(delivery.to_string()),
             (.., Delivery::Refused(why)) => refused(work, why),
             (.., Delivery::Applied) => {

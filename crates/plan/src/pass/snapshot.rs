@@ -18,6 +18,7 @@ use serde_json::Value;
 use crate::{
     claim::{Ground, dependencies::Need, skip::Skips},
     interpret::{self, Interpreter},
+    pause,
     place::{
         capacity::{Demand, Promise},
         failover::Situation,
@@ -105,6 +106,10 @@ impl<'a> Snapshot<'a> {
 
     pub fn is_ready(&self, cluster: &str) -> bool {
         self.cluster(cluster).is_some_and(|cluster| cluster.status.conditions.is_true(condition::READY))
+    }
+
+    pub fn is_paused(&self, cluster: &str) -> bool {
+        self.cluster(cluster).is_some_and(pause::is_paused)
     }
 
     pub fn work_in(&self, cluster: &str) -> Option<&'a Work> {

@@ -23,6 +23,7 @@ use self::cause::Cause;
 pub use self::progress::{Progress, gains, is_direct, progress};
 use crate::{
     apply::removal,
+    pause,
     place::schedule::{Decision, Outcome},
     render,
     report::verdict,
@@ -45,6 +46,10 @@ impl Situation<'_> {
 
     fn is_ready(&self, name: &str) -> bool {
         self.cluster(name).is_some_and(|cluster| cluster.status.conditions.is_true(condition::READY))
+    }
+
+    fn is_paused(&self, name: &str) -> bool {
+        self.cluster(name).is_some_and(pause::is_paused)
     }
 
     /// The Work in a cluster that is being evicted from, unless it stays for its data or for the share that it has done.
@@ -99,8 +104,11 @@ pub fn place(
             return schedule(binding);
         }
         let mut trial = binding.clone();
-        let bars =
-            barred.iter().map(|it| GracefulEvictionTask { from_cluster: it.cluster.clone(), ..Default::default() });
+        // Nor is anything evicted to a paused cluster, where it would not start.
+        let is_new = |name: &&String| !tasks.is_empty() && binding.spec.clusters.iter().all(|it| it.name != **name);
+        let paused = situation.clusters.iter().filter(|it| pause::is_paused(it)).map(|it| &it.metadata.name);
+        let bars = barred.iter().map(|it| &it.cluster).chain(paused.filter(is_new));
+        let bars = bars.map(|name| GracefulEvictionTask { from_cluster: name.clone(), ..Default::default() });
         trial.spec.graceful_eviction_tasks.extend(tasks.iter().cloned().chain(bars));
         schedule(&trial)
     };
@@ -132,10 +140,16 @@ pub fn place(
 
 /// Why the placement without the evicted clusters is no place to go.
 fn obstacle(present: &[TargetCluster], trial: &Decision, by_taint: bool, situation: &Situation) -> Option<String> {
+    if situation.clusters.iter().all(|cluster| pause::is_paused(cluster)) {
+        return Some("every cluster is paused".into());
+    }
     if let Outcome::Failed { message, .. } = &trial.outcome {
         return Some(message.clone());
     }
     let gainers: Vec<_> = gainers(present, trial).collect();
+    if let Some(paused) = gainers.iter().find(|it| situation.is_paused(&it.name)) {
+        return Some(format!("{}, which would take some of it, is paused", paused.name));
+    }
     if gainers.iter().any(|it| !situation.is_ready(&it.name))
         || !trial.clusters.iter().any(|it| situation.is_ready(&it.name))
     {

@@ -120,9 +120,10 @@ impl<'a> Handover<'a> {
     }
 
     fn is_needed(&self, cluster: &str, leaving: &Work, targets: &[Target]) -> bool {
-        let is_awaited = targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending))
-            || !targets.iter().any(|target| target.work.is_some_and(has_copy))
-            || (self.ready.contains(cluster) && !is_reported(leaving));
+        let is_awaited =
+            targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending | Delivery::Paused(_)))
+                || !targets.iter().any(|target| target.work.is_some_and(has_copy))
+                || (self.ready.contains(cluster) && !is_reported(leaving));
         if bind::is_divided(&self.binding.spec) {
             return is_awaited || self.held.contains_key(cluster);
         }

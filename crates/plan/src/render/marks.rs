@@ -23,6 +23,7 @@ pub(super) fn template(manifest: &mut Value, template: &Value) {
     manifest.remove_annotation(annotation::MEMBER_REPLICAS);
     manifest.remove_annotation(annotation::SALT);
     manifest.remove_annotation(annotation::PLANE);
+    manifest.remove_annotation(annotation::WRITTEN_FROM);
 
     manifest.set_annotation(annotation::TEMPLATE_UID, template.uid());
     match template.generation() {

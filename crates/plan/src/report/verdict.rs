@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::{
     claim::{bind, dependencies},
     interpret,
+    pause::withheld,
     place::{handover::Stay, schedule::Outcome},
     reason::{Behind, Hold, Notice, Problem},
     render,
@@ -37,6 +38,8 @@ pub enum Delivery<'a> {
     /// The member has not answered yet, and is expected to.
     Pending,
     Suspended,
+    /// Its cluster is paused, and this write waits.
+    Paused(&'a str),
     NotReady,
     /// The Work is missing, or is not what it should be.
     Unsent(&'a Problem),
@@ -89,6 +92,7 @@ impl<'a> Target<'a> {
         let work = self.work.filter(|work| !work.metadata.is_terminating());
         match (self.problem, work.and_then(attempt)) {
             (Some(problem), _) => Delivery::Unsent(problem),
+            _ if let Some(write) = work.and_then(withheld::of) => Delivery::Paused(write),
             (None, Some((true, _))) => Delivery::Applied,
             _ if work.is_some_and(|work| work.spec.suspend_dispatching == Some(true)) => Delivery::Suspended,
             _ if !self.ready => Delivery::NotReady,

@@ -12,6 +12,7 @@ use super::{
     health::{Survey, Verdict},
     stages::stage_of,
 };
+use crate::pause;
 
 /// A rejection may rest on something that is about to arrive, such as a ServiceAccount.
 const REJECTION_SECONDS: i64 = 5;
@@ -168,7 +169,7 @@ impl Course<'_> {
     fn follow(&mut self, progress: &mut ClusterProgress, cluster: &Cluster) {
         let (verdict, is_rollback) = (self.survey.verdict(&progress.name), self.status.is_rolled_back());
         let is_ready = cluster.status.conditions.is_true(condition::READY);
-        if is_ready && self.survey.unseen.is_none() {
+        if is_ready && !pause::is_paused(cluster) && self.survey.unseen.is_none() {
             take_steps(progress, &verdict, is_rollback);
         }
         if progress.state == ClusterState::Failed && !is_rollback {

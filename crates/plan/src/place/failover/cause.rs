@@ -56,17 +56,20 @@ pub fn taint(binding: &Binding, cluster: &Cluster, now: Time) -> Option<Cause> {
 }
 
 /// Only fresh evidence counts: a copy on an unready cluster, or with an update on its way, is of unknown health.
+/// One on a paused cluster is in somebody's hands.
 fn application(binding: &Binding, cluster: &str, situation: &Situation) -> Option<Cause> {
     let failover = binding.spec.failover.as_ref().filter(|_| is_evictable(binding))?;
     let seconds = failover.application.as_ref()?.decision_conditions.toleration_seconds;
     let work = situation.work(cluster).filter(|work| verdict::attempt(work).is_some_and(|(applied, _)| applied))?;
     let health = work.status.conditions.of_type(condition::HEALTHY)?;
-    (health.status == ConditionStatus::False && situation.is_ready(cluster)).then(|| Cause {
-        cluster: cluster.into(),
-        due: health.last_transition_time.plus_seconds(seconds.into()),
-        message: format!("It has been unhealthy on {cluster} for over {seconds} s"),
-        reason: APPLICATION,
-    })
+    (health.status == ConditionStatus::False && situation.is_ready(cluster) && !situation.is_paused(cluster)).then(
+        || Cause {
+            cluster: cluster.into(),
+            due: health.last_transition_time.plus_seconds(seconds.into()),
+            message: format!("It has been unhealthy on {cluster} for over {seconds} s"),
+            reason: APPLICATION,
+        },
+    )
 }
 
 /// A Namespace or a CRD would take along what has nowhere else to go.

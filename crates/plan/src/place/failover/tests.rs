@@ -205,3 +205,32 @@ fn one_failing_copy_of_many_is_left_alone() {
     world.report("a", false, 10);
     assert_eq!(world.pass(20), "a6 b6 c6 ! @50");
 }
+
+#[test]
+fn nothing_is_evicted_to_a_paused_cluster_or_from_one_for_its_health() {
+    let (ailing, three) = (
+        "application: {decisionConditions: {tolerationSeconds: 1}}",
+        GROUPS.replace("]}]", "]}, {affinityName: c, clusterNames: [c]}]"),
+    );
+    let divided = "replicaScheduling: {replicaSchedulingType: Divided, replicaDivisionPreference: Weighted}";
+    for (placement, failover, paused, expected) in [
+        (GROUPS, "", "a", "b6 -a"),
+        (GROUPS, "", "b", "a6 ! @42"),
+        (&three, "", "b", "c6 -a"),
+        (divided, "", "b", "a2 b2 c2 ! @42"),
+        ("", "", "abc", "a6 b6 c6 ! @42"),
+        (GROUPS, ailing, "", "b6 -a"),
+        (GROUPS, ailing, "a", "a6"),
+    ] {
+        let mut world = World::new(placement, failover);
+        for cluster in world.clusters.iter_mut().filter(|cluster| paused.contains(&cluster.metadata.name)) {
+            cluster.metadata.annotations.insert(flotilla_api::keys::annotation::PAUSED.into(), "paused".into());
+        }
+        if failover.is_empty() {
+            world.taint(0, 10)
+        } else {
+            world.report("a", false, 10)
+        }
+        assert_eq!(world.pass(12), expected, "{placement} {failover} {paused}");
+    }
+}
