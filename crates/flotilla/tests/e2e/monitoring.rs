@@ -32,7 +32,7 @@ fn attribute(key: &str, value: &str) -> Vec<u8> {
     [field(0x0a, key.as_bytes()), field(0x12, &field(0x0a, value.as_bytes()))].concat()
 }
 
-fn require_metrics(fleet: &Fleet, series: &[&str]) -> Result<()> {
+pub fn require_metrics(fleet: &Fleet, series: &[&str]) -> Result<()> {
     let state: Value = serde_json::from_slice(&fs::read(fleet.file("flotilla-state.json"))?)?;
     let port = state.int_at(&["ports", "flotilla-status"]).unwrap();
     let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());

@@ -4,8 +4,10 @@
 mod absence;
 mod containers;
 mod data;
+mod pauses;
 pub mod planes;
 mod records;
+mod restores;
 
 use anyhow::ensure;
 use flotilla_object::{ObjectExt, digest};
@@ -26,6 +28,52 @@ fn nothing_is_lost_on_a_member_that_is_pushed_to_or_pulls() {
     absence::a_deletion_that_waits_for_a_frozen_member_is_called_off(&fleet);
     records::deleting_every_record_deletes_no_copy(&fleet);
     records::a_rejoin_takes_our_copies_back_and_a_work_written_by_hand_takes_its_own_along(&fleet);
+}
+
+#[test]
+fn nothing_is_written_to_a_member_during_a_pause_or_unasked_after_a_restore() {
+    let fleet = Fleet::private("--members 2 --pull-members 1");
+    pauses::every_write_waits_through_a_restart_and_a_join_until_it_is_shown_and_resumed(&fleet);
+    pauses::a_rollout_neither_passes_nor_fails_a_paused_cluster(&fleet);
+    restores::drift_a_crash_and_a_restored_member_cause_no_pause(&fleet);
+    restores::a_restored_plane_pauses_and_lists_what_it_would_undo(&fleet);
+}
+
+/// The Deployment `web` at `web:1` and the Secret `pin` that it needs, on both members.
+fn shop(fleet: &Fleet, namespace: &str) -> [Cluster; 3] {
+    let [plane, one, two] = stage(fleet, namespace);
+    plane.apply(&placing(DEPLOYMENTS, "member1, member2"));
+    plane.apply("{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: first-value}}");
+    plane.apply(&mounting("web", "secret: {secretName: pin}").replace("app:1", "web:1"));
+    plane.expect_ready("web", &[1, 1]);
+    plane.expect_condition("ResourceBinding", "pin-secret", "FullyApplied", true, "");
+    [plane, one, two]
+}
+
+/// A pattern, or a patch, for `web` and for `pin`: as they start, and as they are edited.
+const FIRST: [&str; 2] = [
+    "{spec: {replicas: 1, template: {spec: {containers: [{name: app, image: 'web:1'}]}}}}",
+    "{data: {pin: Zmlyc3QtdmFsdWU=}}",
+];
+const SECOND: [&str; 2] = [
+    "{spec: {replicas: 2, template: {spec: {containers: [{name: app, image: 'web:2'}]}}}}",
+    "{data: {pin: c2Vjb25kLXZhbHVl}}",
+];
+
+fn edit(plane: &Cluster) {
+    plane.patch("Deployment", "web", SECOND[0]);
+    plane.patch("Secret", "pin", SECOND[1]);
+}
+
+fn has(member: &Cluster, [web, pin]: [&str; 2]) -> anyhow::Result<()> {
+    member.check("Deployment", "web", web)?;
+    member.check("Secret", "pin", pin).map(drop)
+}
+
+#[track_caller]
+fn assert_masked(text: &str) {
+    let values = ["first-value", "second-value", "Zmlyc3QtdmFsdWU", "c2Vjb25kLXZhbHVl"];
+    assert!(!values.iter().any(|value| text.contains(value)), "{text}");
 }
 
 /// The control plane and both members, in a new namespace.
