@@ -26,6 +26,19 @@
   labels: {severity: warning}
   annotations: {summary: "The member {{ $labels.member_cluster }} is not ready."}
 
+- alert: FlotillaMemberRestored
+  expr: max by (namespace, job, member_cluster) (cluster_restored_state{$CONTROLLERS}) == 1
+  for: 5m
+  labels: {severity: critical}
+  annotations: {summary: "The member {{ $labels.member_cluster }} is newer than the restored control plane, and is paused."}
+
+# A pause is asked for, so only one that may have been forgotten is told.
+- alert: FlotillaMemberPaused
+  expr: max by (namespace, job, member_cluster) (cluster_paused_state{$CONTROLLERS}) == 1
+  for: 1h
+  labels: {severity: warning}
+  annotations: {summary: "The member {{ $labels.member_cluster }} has been paused for an hour."}
+
 # A member that is not ready has its own alert.
 - alert: FlotillaMemberRequestErrors
   expr: |
