@@ -30,7 +30,7 @@ use crate::{backup, duration};
 #[command(after_help = "Examples:
   flotilla restore plane.backup --dry-run             Verify the file, and say what it holds
   flotilla restore plane.backup
-  flotilla restore latest --claim karmada-backups     The newest of the operator's backups")]
+  flotilla restore latest --claim backups             The newest of the operator's backups")]
 pub struct Args {
     /// The backup; with --claim, a file on that volume, or `latest`
     file: PathBuf,
@@ -86,7 +86,7 @@ pub async fn run(args: Args) -> Result<()> {
         Kind::Local => args.locally(&backup, &consent, &steps).await?,
         Kind::Hosted => args.on_host(&backup, &consent, &steps).await?,
     }
-    say("\nWhere a member holds something newer than the backup, the control plane is paused: see `flotilla status`.");
+    say("\nA member that is newer than the backup is paused; `flotilla resume --dry-run` lists the differences.");
     Ok(())
 }
 
