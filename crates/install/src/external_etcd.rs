@@ -5,6 +5,7 @@
 
 mod call;
 mod contents;
+pub mod own;
 
 use std::collections::BTreeSet;
 
