@@ -130,6 +130,17 @@ Role:
   - patch
   - watch
 - apiGroups:
+  - batch
+  resources:
+  - cronjobs
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - operator.karmada.io
   resources:
   - karmadas

@@ -2,6 +2,7 @@
 #
 # Each of apiServer, kubeControllerManager, controllerManager and etcd.internal also takes replicaCount, podLabels,
 # podAnnotations, resources, nodeSelector, affinity, tolerations, priorityClassName and podDisruptionBudget.
+# Without replicaCount, a first install on three or more nodes has 3 etcd members, 2 API servers and 2 Flotillas.
 
 # Flotilla's image, for the operator, the hooks and the control plane. Required: make one with `flotilla image`.
 image: ""
@@ -54,8 +55,8 @@ etcd:
   mode: internal
   internal:
     image: {}
-    # hostPath, pvc or emptyDir.
-    storageType: hostPath
+    # hostPath, pvc or emptyDir. Empty is hostPath, or a claim of 5Gi in the default class on OpenShift.
+    storageType: ""
     hostPath: /var/lib/karmada-etcd
     pvc:
       storageClass: ""
@@ -67,6 +68,14 @@ etcd:
     # In PEM; or name a Secret with the keys ca.crt, tls.crt and tls.key.
     certs: {}
     existingSecret: ""
+
+# Backups of the data and the keys. See docs/backup.md.
+backup:
+  # As in a CronJob, such as "0 3 * * *". Empty takes none.
+  schedule: ""
+  # A PersistentVolumeClaim of yours, in the release's namespace.
+  claimName: ""
+  keep: 7
 
 # The operator's pod. The hooks' pods are placed as it is.
 operator:

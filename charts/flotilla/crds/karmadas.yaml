@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    flotilla.io/registration-digest: 154a4e99a4e87f149a4b3898
+    flotilla.io/registration-digest: 2a795f3a34022152d6fff7fa
     flotilla.io/version: "0.1.0"
   labels:
     flotilla.io/registered: "true"
@@ -50,6 +50,30 @@ spec:
           spec:
             description: What to install, and where. Everything has a default.
             properties:
+              backup:
+                description: Flotilla only. Backups of the data and the keys, on a schedule.
+                properties:
+                  claimName:
+                    description: >-
+                      A PersistentVolumeClaim of yours, in the control plane's namespace on the host.
+                      It is never deleted.
+                    type: string
+                  keep:
+                    default: 7
+                    description: >-
+                      How many backups to keep. The oldest is deleted once a newer one has been
+                      verified.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  schedule:
+                    description: "When, as in a CronJob: five fields, such as \"0 3 * * *\", or a word such as @daily."
+                    type: string
+                required:
+                - schedule
+                - claimName
+                type: object
               components:
                 description: >-
                   The programs. One Deployment of Flotilla does the work of all those from
@@ -100,6 +124,11 @@ spec:
                               type: string
                             description: For the pods and their workload.
                             type: object
+                          extraArgs:
+                            additionalProperties:
+                              type: string
+                            description: Flags by name, without dashes. They replace the operator's own of the same name.
+                            type: object
                           imagePullPolicy:
                             description: Always, IfNotPresent or Never.
                             type: string
@@ -140,7 +169,9 @@ spec:
                             description: A PriorityClass of the host cluster; empty for none.
                             type: string
                           replicas:
-                            description: How many pods; one if unset.
+                            description: >-
+                              How many pods. If unset, one; but a control plane first installed on three or
+                              more nodes has three etcd members, two API servers and two Flotillas.
                             format: int32
                             type: integer
                           resources:
@@ -160,8 +191,8 @@ spec:
                             type: array
                           volumeData:
                             description: >-
-                              etcd's disk. Set at most one field; none is a directory on the node that only
-                              this control plane uses.
+                              etcd's disk. Set at most one field; none is a directory on the node, or a claim
+                              where the host assigns user ids.
                             properties:
                               emptyDir:
                                 description: As in a pod. The data is lost with the pod.
@@ -270,7 +301,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -369,7 +402,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -447,7 +482,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -513,7 +550,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -579,7 +618,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -650,7 +691,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -716,7 +759,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -782,7 +827,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -860,7 +907,9 @@ spec:
                         description: A PriorityClass of the host cluster; empty for none.
                         type: string
                       replicas:
-                        description: How many pods; one if unset.
+                        description: >-
+                          How many pods. If unset, one; but a control plane first installed on three or
+                          more nodes has three etcd members, two API servers and two Flotillas.
                         format: int32
                         type: integer
                       resources:
@@ -1057,6 +1106,10 @@ spec:
               kubernetesVersion:
                 description: The version of the control plane's API server.
                 type: string
+              lastBackupAt:
+                description: Flotilla only. When the last scheduled backup that succeeded ended.
+                format: date-time
+                type: string
               observedGeneration:
                 description: The generation of the spec that this speaks of.
                 format: int64
@@ -1117,6 +1170,13 @@ spec:
                   - field
                   - reason
                   type: object
+                type: array
+              warnings:
+                description: >-
+                  Flotilla only. What is not as safe as it could be, such as an etcd of one
+                  member or a failed backup.
+                items:
+                  type: string
                 type: array
             type: object
         type: object

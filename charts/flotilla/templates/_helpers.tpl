@@ -37,7 +37,8 @@ labels: {{ include "flotilla.labels" $root }}
 {{- $command := index (append . "operator") 2 -}}
 {{- $block := get $root.Values $command -}}
 serviceAccountName: {{ include "flotilla.name" $root }}-{{ $command }}
-securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+{{- /* The image names its user, and a host that assigns ids would refuse a pod that did. */}}
+securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
 {{- with (include "flotilla.pullSecrets" $root | fromJson).names }}
 imagePullSecrets:
   {{- range . }}

@@ -34,6 +34,16 @@ spec:
   {{- with (include "flotilla.pullSecrets" . | fromJson).names }}
   imagePullSecrets: {{ toJson . }}
   {{- end }}
+  {{- with $values.backup }}
+  {{- if .schedule }}
+  backup:
+    schedule: {{ toJson .schedule }}
+    claimName: {{ required "backup.schedule needs backup.claimName" .claimName | toJson }}
+    keep: {{ int (.keep | default 7) }}
+  {{- else if .claimName }}
+  {{- fail "backup.claimName needs backup.schedule" }}
+  {{- end }}
+  {{- end }}
   customCertificate:
     leafCertValidity: {{ toJson $values.certs.auto.expiry }}
     {{- if eq $values.certs.mode "custom" }}
@@ -53,7 +63,9 @@ spec:
       {{- if $values.etcd.external.servers }}{{ fail "etcd.external.servers needs etcd.mode external" }}{{ end }}
       {{- $internal := merge (dict) $values.etcd.internal (pick $values.etcd "podLabels" "affinity") }}
       {{- $volume := dict "hostPath" (dict "path" $internal.hostPath) }}
-      {{- if eq $internal.storageType "emptyDir" }}
+      {{- if and (not $internal.storageType) (eq $internal.hostPath "/var/lib/karmada-etcd") }}
+      {{- $volume = dict }}
+      {{- else if eq $internal.storageType "emptyDir" }}
       {{- $volume = dict "emptyDir" dict }}
       {{- else if eq $internal.storageType "pvc" }}
       {{- $claim := dict "accessModes" (list "ReadWriteOnce") "resources" (dict "requests" (dict "storage" ($internal.pvc.size | default "5Gi"))) }}

@@ -67,9 +67,30 @@ pub struct KarmadaSpec {
     pub crd_tarball: Option<CrdTarball>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub custom_certificate: CustomCertificate,
+    /// Flotilla only. Backups of the data and the keys, on a schedule.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backup: Option<Backup>,
     /// While true, the operator neither changes nor repairs the control plane, and renews no certificate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+}
+
+/// Backups that a CronJob writes to a volume. Each holds the keys, so guard the volume as you do Secrets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backup {
+    /// When, as in a CronJob: five fields, such as "0 3 * * *", or a word such as @daily.
+    pub schedule: String,
+    /// A PersistentVolumeClaim of yours, in the control plane's namespace on the host. It is never deleted.
+    pub claim_name: String,
+    /// How many backups to keep. The oldest is deleted once a newer one has been verified.
+    #[serde(default = "default_keep")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub keep: i32,
+}
+
+fn default_keep() -> i32 {
+    7
 }
 
 /// The cluster that runs the control plane's pods, in a namespace of the same name as this object's.
@@ -195,6 +216,12 @@ pub struct KarmadaStatus {
     /// Flotilla only. When the first of the certificates runs out, unless it is renewed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub certificates_expire_at: Option<Time>,
+    /// Flotilla only. When the last scheduled backup that succeeded ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_backup_at: Option<Time>,
+    /// Flotilla only. What is not as safe as it could be, such as an etcd of one member or a failed backup.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
 }
 
 /// The Service in front of the control plane's API server, on the host cluster.

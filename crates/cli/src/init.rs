@@ -11,6 +11,7 @@ mod etcd;
 mod given;
 mod images;
 pub mod list;
+mod replace;
 mod request;
 mod workloads;
 
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use flotilla_hosted::preflight::{self, Options};
-use flotilla_hosted::{self as hosted, Etcd, Installation, Stored};
+use flotilla_hosted::{self as hosted, Etcd, Installation, Stored, shape};
 use flotilla_install::findings::Findings;
 use flotilla_install::pki;
 use flotilla_install::progress::{Progress, Step};
@@ -42,6 +43,7 @@ const ADMISSION_PATIENCE: Duration = Duration::from_secs(8);
 /// the CA and the data always stay.
 #[derive(Debug, clap::Args)]
 #[group(id = "init")]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 #[command(after_help = "Examples:
   flotilla init --image registry.example/flotilla:0.1.0
   flotilla init --private-image-registry registry.example --etcd-storage-mode PVC --etcd-replicas 3
@@ -58,9 +60,19 @@ pub struct Args {
     skip_etcd_check: bool,
     #[command(flatten)]
     given: Given,
+    #[command(subcommand)]
+    repair: Option<Repair>,
 }
 
-pub async fn run(Args { config, dry_run, skip_etcd_check, mut given }: Args) -> Result<()> {
+#[derive(Debug, clap::Subcommand)]
+enum Repair {
+    ReplaceEtcdMember(replace::Args),
+}
+
+pub async fn run(Args { config, dry_run, skip_etcd_check, mut given, repair }: Args) -> Result<()> {
+    if let Some(Repair::ReplaceEtcdMember(args)) = repair {
+        return replace::run(args).await;
+    }
     let (steps, mut findings, dry_run) = (Steps::default(), Findings::default(), dry_run == Some(true));
     if let Some(path) = &config {
         given.fill_from(config::read(path, &mut findings)?, &mut findings);
@@ -84,11 +96,17 @@ pub async fn run(Args { config, dry_run, skip_etcd_check, mut given }: Args) -> 
         Some((client, _)) if syntax::dns_label(&flags.namespace).is_ok() => findings.keep(load(&flags, client).await),
         _ => None,
     };
+    let is_first = matches!(stored, Some(None));
     let stored = stored.flatten();
     let base = stored.as_ref().map_or_else(|| request::fresh(&flags.namespace), |stored| stored.installation.clone());
     let mut wanted = request::apply(&given, base, &pki::given::read, &mut findings);
     // It may have been the operator's before it was removed.
     (wanted.manager, wanted.owner) = (hosted::Manager::Init, None);
+    if let Some((client, _)) = host.as_ref().filter(|_| is_first) {
+        findings.keep(shape::fit(client, &mut wanted, request::unset(&given), None).await);
+    }
+    // A real run says it at the end, when the node is known.
+    findings.notes.extend(shape::risk(&wanted, &[]).filter(|_| dry_run));
     let options = Options { stored: stored.as_ref(), connect_to_etcd: !skip_etcd_check };
     findings.merge(preflight::run(host.as_ref().map(|(client, _)| client), &wanted, options).await);
     let file =
@@ -138,11 +156,17 @@ async fn install(client: &Client, wanted: &Installation, file: &Path, timeout: D
         steps.note(&format!("{} was another control plane's, and is now {}", file.display(), aside.display()));
     }
     confirm(file, steps).await?;
+    report.warnings.iter().for_each(|warning| steps.note(warning));
+    let members = wanted.local_etcd().map_or("external".into(), |etcd| etcd.workload.replicas.to_string());
     let rows = [
         format!("  API server\t{}", report.server),
         format!("  Namespace\t{}", wanted.namespace),
         format!("  Kubernetes\t{}", report.kubernetes_version),
         format!("  Flotilla\t{}", wanted.flotilla.image),
+        format!(
+            "  Replicas\tetcd: {members}, API server: {}, Flotilla: {}",
+            wanted.api_server.replicas, wanted.flotilla.replicas
+        ),
     ];
     let file = shell_word(file);
     say(format_args!("\nThe control plane is ready.\n{}", table(&rows)));

@@ -8,7 +8,7 @@ use flotilla_install::pki::SHORTEST_VALIDITY;
 use flotilla_object::{ObjectExt, syntax};
 use flotilla_runtime::ServerVersion;
 
-use super::{Etcd, Installation, Part, ServiceType, Storage, Stored, Workload};
+use super::{BackupSchedule, Etcd, Installation, Part, ServiceType, Storage, Stored, Workload, skew};
 
 /// A StatefulSet's name may have 52 characters, and a pod of the controller manager adds 24 to ours.
 const LONGEST_NAME: usize = 39;
@@ -48,6 +48,7 @@ pub(super) fn problems_beside_etcd(wanted: &Installation) -> Vec<String> {
     for (part, workload) in wanted.workloads() {
         found.extend(of_workload(part, workload).into_iter().map(|problem| format!("{}: {problem}", part.name())));
     }
+    found.extend(wanted.backup.iter().flat_map(BackupSchedule::problems).map(|problem| format!("backup.{problem}")));
     found
 }
 
@@ -92,7 +93,8 @@ fn of_workload(part: Part, workload: &Workload) -> Vec<String> {
         Part::Etcd => &["name", "data-dir", "initial-cluster", "listen-metrics-urls", "config-file"],
         Part::ApiServer => &["secure-port", "etcd-servers"],
         Part::Flotilla => &["listen", "status-listen", "leader-identity"],
-        Part::Controllers | Part::EtcdData => &["secure-port"],
+        Part::Controllers => &["secure-port"],
+        Part::EtcdData | Part::Keeper | Part::Backup => &[],
     };
     for (index, arg) in workload.extra_args.iter().enumerate() {
         // The argument itself is not quoted, since a stray value may be a secret.
@@ -143,6 +145,7 @@ pub fn conflicts(stored: &Stored, wanted: &Installation) -> Vec<String> {
         let remedy = "keep it as it is, or back etcd up, purge the installation and restore into a new one";
         let changes = data_changes(&stored.installation, wanted).into_iter();
         found.extend(changes.map(|change| format!("changing {change} would lose the control plane's data; {remedy}")));
+        found.extend(skew::refusals(stored, wanted));
     }
     found
 }

@@ -14,6 +14,7 @@ use super::members::PEER_PORT;
 use super::names::{ADMISSION_PORT, API_PORT, ETCD_PORT, KUBECONFIG_KEY};
 use super::record::Settled;
 use super::servers::STATUS_PORT;
+use super::spread::Taken;
 use super::vault::Vault;
 use super::{Installation, Part, ServiceType, Stage, Storage, Stored, Workload, names, objects, pod, rights};
 
@@ -31,7 +32,8 @@ pub(super) struct Desired<'a> {
 
 /// What a first installation creates. Its Secrets name their files and hold nothing.
 pub fn manifests(installation: &Installation, host_minor: u32) -> Vec<(Stage, Vec<Value>)> {
-    let record = Stored { installation: installation.clone(), ..Stored::default() };
+    let settled = Settled { apart: true, ..Settled::default() };
+    let record = Stored { installation: installation.clone(), settled, ..Stored::default() };
     let vault = Vault::default().with_external(installation);
     let desired = Desired { host_minor, ..Desired::new(&record, &vault) };
     let of_stage = |stage| {
@@ -40,7 +42,7 @@ pub fn manifests(installation: &Installation, host_minor: u32) -> Vec<(Stage, Ve
                 vec![objects::namespace(&installation.namespace), record.object(), vault.object(installation)]
             }
             (Stage::Etcd, Some(etcd)) if matches!(etcd.storage, Storage::HostPath { .. }) => {
-                installation.members().iter().map(|member| desired.preparer(etcd, member)).collect()
+                installation.members().iter().map(|member| desired.preparer(etcd, member, &Taken::default())).collect()
             }
             _ => Vec::new(),
         };
@@ -66,14 +68,18 @@ impl<'a> Desired<'a> {
             // The Services come before any pod, so that no resolver learns that their names don't exist.
             Stage::Certificates => return [self.services(), self.secrets()].concat(),
             Stage::Etcd => {
-                let Some(etcd) = wanted.local_etcd() else { return Vec::new() };
+                let Some(etcd) = wanted.local_etcd() else { return self.keeper() };
                 let members = wanted.members();
                 let claims = members.iter().filter_map(|member| self.claim(etcd, member));
-                (Part::Etcd, &etcd.workload, claims.chain(members.iter().map(|it| self.member(etcd, it))).collect())
+                let sets = members.iter().map(|it| self.member(etcd, it));
+                (Part::Etcd, &etcd.workload, claims.chain(sets).chain(self.keeper()).collect())
             }
             Stage::ApiServer => (Part::ApiServer, &wanted.api_server, vec![self.api_server()]),
             Stage::Flotilla => (Part::Flotilla, &wanted.flotilla, vec![self.flotilla()]),
-            Stage::Controllers => (Part::Controllers, &wanted.controller_manager, vec![self.controllers()]),
+            Stage::Controllers => {
+                let all = [self.controllers()].into_iter().chain(self.backup_job());
+                (Part::Controllers, &wanted.controller_manager, all.collect())
+            }
         };
         workloads.into_iter().chain(self.budget(part, workload)).collect()
     }
@@ -122,7 +128,7 @@ impl<'a> Desired<'a> {
         })
     }
 
-    fn secrets(&self) -> Vec<Value> {
+    pub fn secrets(&self) -> Vec<Value> {
         let Self { wanted, vault, .. } = self;
         let secret = |name: String, part, files: Vec<(String, String)>| {
             let data = files.into_iter().map(|(file, text)| (file, ByteString(text.into()))).collect();
@@ -134,7 +140,8 @@ impl<'a> Desired<'a> {
             (Part::Flotilla, self.flotilla_component()),
             (Part::Controllers, self.controllers_component()),
         ];
-        let mounted = etcd.into_iter().chain(servers).map(|(part, component)| {
+        let keeper = wanted.has_keeper().then(|| (Part::Keeper, self.keeper_component()));
+        let mounted = etcd.into_iter().chain(servers).chain(keeper).map(|(part, component)| {
             let mut files = pod::files(&component);
             // Both at all times, since a pod of either mode may be restarted while the next ones roll out.
             if part == Part::ApiServer && (!wanted.has_own_encryption() || vault.plane_file(KEY_FILE).is_some()) {
@@ -149,7 +156,9 @@ impl<'a> Desired<'a> {
 
     /// A lone replica gets none unless asked, since it could only block a drain or allow everything.
     fn budget(&self, part: Part, workload: &Workload) -> Option<Value> {
-        let several = (workload.replicas > 1).then(|| json!({"maxUnavailable": 1}));
+        // A count of what is away would miss a member whose StatefulSet is being replaced.
+        let default = if part == Part::Etcd { json!({"minAvailable": 2}) } else { json!({"maxUnavailable": 1}) };
+        let several = (workload.replicas > 1).then_some(default);
         let bounds = workload.disruption_budget.clone().or(several)?;
         let spec = PodDisruptionBudgetSpec {
             selector: Some(manifest::selector(self.wanted.selector(part))),

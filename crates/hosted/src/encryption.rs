@@ -59,13 +59,11 @@ fn mode_of(pod: &Value) -> Option<Mode> {
 
 /// Why the installation cannot go on with the key that the vault has, or with a new one if it has none.
 pub(super) fn refusal(wanted: &Installation, record: &Stored, vault: &Vault, servers: &Servers) -> Option<String> {
-    if wanted.has_own_encryption() {
-        return None;
-    }
     let place = format!("plane.{KEY_FILE} in the Secret {}", names::vault(&wanted.name));
     let needed = record.settled.encryption_key.as_ref().filter(|_| record.started);
     match (vault.encryption_key(), needed) {
         (Err(error), _) => Some(format!("cannot use the encryption key {place}: {error:#}")),
+        _ if wanted.has_own_encryption() => None,
         (Ok(None), _) if needed.is_some() || servers.modes().contains(&Some(Mode::Encrypt)) => Some(format!(
             "the encryption key {place} is gone, and the Secrets and Works in etcd cannot be read without it; restore \
              it from a backup, or give the data up by purging the installation"

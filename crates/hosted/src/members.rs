@@ -9,15 +9,17 @@ use flotilla_object::ObjectExt;
 use flotilla_runtime::manifest;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
 use k8s_openapi::api::core::v1::{
-    Container, HostPathVolumeSource, NodeSelectorRequirement, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource,
-    Pod, PodSecurityContext, PodSpec, Toleration, Volume,
+    Container, HostPathVolumeSource, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, PodSecurityContext,
+    PodSpec, Toleration, Volume,
 };
 use serde_json::{Value, json};
 
 use super::desired::Desired;
 use super::names::{ETCD_PORT, MEMBER_LABEL};
 use super::pod::Server;
-use super::{LocalEtcd, Part, Storage, pod};
+use super::replacement::Phase;
+use super::spread::{self, Taken};
+use super::{LocalEtcd, Part, Storage, Workload, keeper, pod};
 
 pub(super) const PEER_PORT: u16 = 2380;
 const HEALTH_PORT: u16 = 2381;
@@ -27,8 +29,6 @@ const VOLUME: &str = "data";
 const VOLUME_PATH: &str = "/var/lib/etcd";
 /// Within a member's directory, whose top may be a file system's.
 pub(super) const DATA: &str = "data";
-const NODE_TERMS: [&str; 5] =
-    ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
 
 impl Desired<'_> {
     pub fn etcd_component(&self, member: &str) -> Component {
@@ -51,8 +51,12 @@ impl Desired<'_> {
             // The kubelet has no certificate for the client port.
             flag("listen-metrics-urls", format!("http://0.0.0.0:{HEALTH_PORT}")),
         ]);
+        if self.settled.rejoined.contains(member) {
+            component.args.push(flag("initial-cluster-state", "existing"));
+        }
         component.ports.push(HEALTH_PORT);
-        Component { readiness: Probe { port: HEALTH_PORT, path: "/health", tls: None }, ..component }
+        // A full etcd stays in its Service, since it still reads and deletes.
+        Component { readiness: Probe { port: HEALTH_PORT, path: "/health?exclude=NOSPACE", tls: None }, ..component }
     }
 
     pub fn member(&self, etcd: &LocalEtcd, member: &str) -> Value {
@@ -67,6 +71,9 @@ impl Desired<'_> {
         });
         let mut template = server.template(wanted, Part::Etcd, &etcd.workload);
         template.set_label(MEMBER_LABEL, member);
+        if self.settled.apart && etcd.workload.replicas > 1 {
+            spread::repel(&mut template, &wanted.selector(Part::Etcd));
+        }
         if let Storage::EmptyDir { source } = &etcd.storage
             && let Some(volume) = template["spec"]["volumes"].as_array_mut().and_then(|all| all.last_mut())
         {
@@ -90,7 +97,7 @@ impl Desired<'_> {
             json!(StatefulSet { metadata: wanted.metadata(member, Part::Etcd), spec: Some(spec), status: None });
         pod::decorate(&mut set, &etcd.workload);
         if let Some(node) = self.settled.nodes.get(member) {
-            pin(&mut template, node);
+            spread::pin(&mut template, node);
             set.set_annotation(NODE, node);
         }
         set["spec"]["template"] = pod::sealed(template);
@@ -109,19 +116,44 @@ impl Desired<'_> {
     }
 
     /// The pod that hands the member's directory to etcd's user. Where it is scheduled, the member then lives.
-    pub fn preparer(&self, etcd: &LocalEtcd, member: &str) -> Value {
+    pub fn preparer(&self, etcd: &LocalEtcd, member: &str, taken: &Taken) -> Value {
         let node = self.settled.nodes.get(member);
-        let mut pod =
-            self.task(etcd, member, "prepare-data", (node.is_some() && self.started).then_some("--expect-data"));
-        if let Some(node) = node {
-            pin(&mut pod, node);
+        let is_replaced =
+            self.settled.replacement.as_ref().is_some_and(|it| it.member == member && it.phase == Phase::Preparing);
+        let switches = [
+            (node.is_some() && self.started).then(|| "--expect-data".into()),
+            is_replaced.then(|| "--discard-data".into()),
+            self.wanted.host_rules.ids.map(|ids| flag("owner", ids.user)),
+        ];
+        let mut pod = self.data_task(etcd, member, "prepare-data", switches.into_iter().flatten().collect());
+        match node {
+            Some(node) => spread::pin(&mut pod, node),
+            None => spread::avoid(&mut pod, taken),
         }
         pod
     }
 
+    /// The pod that has etcd exchange the member for a new one.
+    pub fn swapper(&self, etcd: &LocalEtcd, member: &str) -> Value {
+        const TASK: &str = "swap-member";
+        let workload = keeper::beside(&self.task_of(&etcd.workload));
+        let peer = format!("https://{}:{PEER_PORT}", self.wanted.member_host(member));
+        let args = [&["pod-task".into(), TASK.into(), peer][..], &self.etcd_flags(&pod::keys())].concat();
+        let keys = pod::keys_of(self.wanted, Part::Keeper);
+        let spec = PodSpec {
+            containers: vec![Container {
+                volume_mounts: Some(vec![pod::keys_mount()]),
+                ..pod::container(TASK, "flotilla", &args, Part::EtcdData, &workload)
+            }],
+            volumes: Some(vec![Volume { name: "keys".into(), secret: Some(keys), ..Default::default() }]),
+            ..pod::blank(self.wanted, Part::EtcdData, &workload)
+        };
+        self.task(member, TASK, &workload, spec)
+    }
+
     /// The pod that deletes the member's directory, even on a node that takes no more pods.
     pub fn remover(&self, etcd: &LocalEtcd, member: &str, node: &str) -> Value {
-        let mut pod = self.task(etcd, member, "remove-data", None);
+        let mut pod = self.data_task(etcd, member, "remove-data", Vec::new());
         pod.remove_at(&["spec", "affinity"]);
         pod.remove_at(&["spec", "nodeSelector"]);
         // The garbage collector would take it for an orphan if the owner is on its way out.
@@ -135,7 +167,7 @@ impl Desired<'_> {
         format!("{}/{}", path.trim_end_matches('/'), self.wanted.member_directory(member))
     }
 
-    fn task(&self, etcd: &LocalEtcd, member: &str, task: &str, switch: Option<&str>) -> Value {
+    fn data_task(&self, etcd: &LocalEtcd, member: &str, task: &str, switches: Vec<String>) -> Value {
         let workload = self.task_of(&etcd.workload);
         let (volume, directory) = match &etcd.storage {
             Storage::HostPath { path } => {
@@ -143,7 +175,7 @@ impl Desired<'_> {
             }
             _ => (claimed_volume(member), VOLUME_PATH.into()),
         };
-        let args = Vec::from_iter(["pod-task", task, &directory].into_iter().chain(switch).map(String::from));
+        let args = [vec!["pod-task".into(), task.into(), directory], switches].concat();
         let container = Container {
             volume_mounts: Some(vec![manifest::mount(VOLUME, VOLUME_PATH)]),
             security_context: Some(manifest::restricted_container(&["CHOWN", "DAC_OVERRIDE", "FOWNER"])),
@@ -152,15 +184,19 @@ impl Desired<'_> {
         let as_root = PodSecurityContext { run_as_user: Some(0), run_as_non_root: None, ..manifest::restricted_pod() };
         let spec = PodSpec {
             security_context: Some(as_root),
-            restart_policy: Some("OnFailure".into()),
             containers: vec![container],
             volumes: Some(vec![volume]),
             ..pod::blank(self.wanted, Part::EtcdData, &workload)
         };
+        self.task(member, task, &workload, spec)
+    }
+
+    fn task(&self, member: &str, task: &str, workload: &Workload, spec: PodSpec) -> Value {
+        let spec = PodSpec { restart_policy: Some("OnFailure".into()), ..spec };
         let metadata = self.wanted.metadata(&format!("{member}-{task}"), Part::EtcdData);
         let mut pod = json!(Pod { metadata, spec: Some(spec), status: None });
-        pod::decorate(&mut pod, &workload);
-        pod::tailor(&mut pod["spec"], &workload);
+        pod::decorate(&mut pod, workload);
+        pod::tailor(&mut pod["spec"], workload);
         pod.set_label(MEMBER_LABEL, member);
         pod
     }
@@ -176,7 +212,7 @@ fn claimed_volume(member: &str) -> Volume {
     Volume { name: VOLUME.into(), persistent_volume_claim: Some(source), ..Default::default() }
 }
 
-fn claim_name(member: &str) -> String {
+pub(super) fn claim_name(member: &str) -> String {
     format!("{member}-data")
 }
 
@@ -186,20 +222,4 @@ pub(super) fn claim_spec(template: &Value) -> Value {
         spec.set_at(&["accessModes"], json!(["ReadWriteOnce"]));
     }
     spec
-}
-
-/// Adds the node to each of the user's alternatives, so that both must hold.
-fn pin(template: &mut Value, node: &str) {
-    let is_node =
-        NodeSelectorRequirement { key: "metadata.name".into(), operator: "In".into(), values: Some(vec![node.into()]) };
-    let mut terms = template.list_at(&NODE_TERMS).to_vec();
-    if terms.is_empty() {
-        terms.push(json!({}));
-    }
-    for term in &mut terms {
-        let mut fields = term.list_at(&["matchFields"]).to_vec();
-        fields.push(json!(is_node));
-        term.set_at(&["matchFields"], fields);
-    }
-    template.set_at(&NODE_TERMS, terms);
 }

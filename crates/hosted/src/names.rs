@@ -25,11 +25,18 @@ pub enum Part {
     ApiServer,
     Flotilla,
     Controllers,
-    /// The short-lived pods that make and delete etcd's directories.
+    /// The short-lived pods that make and delete etcd's directories, and swap its members.
     EtcdData,
+    Keeper,
+    /// The pods of scheduled backups.
+    Backup,
 }
 
 impl Part {
+    /// Those that mount a Secret of their own.
+    pub(super) const WITH_KEYS: [Self; 5] =
+        [Self::Etcd, Self::ApiServer, Self::Flotilla, Self::Controllers, Self::Keeper];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",
@@ -37,6 +44,8 @@ impl Part {
             Self::Flotilla => "flotilla",
             Self::Controllers => "kube-controller-manager",
             Self::EtcdData => "etcd-data",
+            Self::Keeper => "keeper",
+            Self::Backup => "backup",
         }
     }
 }

@@ -34,12 +34,24 @@ impl<'a> Objects<'a> {
         let Installation { name, namespace, .. } = installation;
         let host_minor = client.version().await?.minor();
         let ours = &Selection::labels(format!("{INSTANCE_LABEL}={name}"));
-        let lists = rights::kinds(host_minor).into_iter().map(|kind| async move {
+        let lists = rights::kinds_of(installation.manager, host_minor).into_iter().map(|kind| async move {
             let listed = client.api(kind, namespace).list::<Value>(ours).await;
             listed.with_context(|| format!("cannot list the {} in {namespace}", kind.plural))
         });
         let live = try_join_all(lists).await?.into_iter().flatten().collect();
         Ok(Self { client, host_minor, changes: Vec::new(), namespace, name, live })
+    }
+
+    /// For a reader who may not list, and so [`claim`](Self::claim)s by name. It knows no kind that has two versions.
+    pub fn unread(client: &'a Client, Installation { name, namespace, .. }: &'a Installation) -> Self {
+        Self { client, host_minor: 0, changes: Vec::new(), namespace, name, live: Vec::new() }
+    }
+
+    /// Adds a kind that has not been read.
+    pub async fn read_kind(&mut self, kind: &ApiResource) -> Result<()> {
+        let listed = self.api(kind).list::<Value>(&Selection::labels(format!("{INSTANCE_LABEL}={}", self.name))).await;
+        self.live.extend(listed.with_context(|| format!("cannot list the {} in {}", kind.plural, self.namespace))?);
+        Ok(())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Value> {
@@ -120,6 +132,15 @@ impl<'a> Objects<'a> {
             }
         };
         self.remember(written(saved, "write", wanted)?);
+        Ok(())
+    }
+
+    /// Changes part of an object that has been read, unless it has changed since.
+    pub async fn patch(&mut self, kind: &ApiResource, name: &str, mut patch: Value) -> Result<()> {
+        let Some(live) = self.get(kind, name) else { return Ok(()) };
+        patch.set_at(&["metadata", "resourceVersion"], live.resource_version());
+        let patched = written(self.api(kind).merge_patch(name, &patch).await, "update", live)?;
+        self.remember(patched);
         Ok(())
     }
 

@@ -65,7 +65,7 @@ impl Objects<'_> {
     }
 
     /// Those of its pods that are meant to stay.
-    fn pods_of(&self, workload: &Value) -> Vec<&Value> {
+    pub fn pods_of(&self, workload: &Value) -> Vec<&Value> {
         let spec = &workload["spec"];
         let is_kept = spec["updateStrategy"]["type"] == "OnDelete";
         let stays = |pod: &&Value| {
@@ -100,7 +100,7 @@ impl Objects<'_> {
         events
     }
 
-    async fn last_lines(&self, pod: &Value, Log { container, previous }: &Log) -> Vec<String> {
+    pub async fn last_lines(&self, pod: &Value, Log { container, previous }: &Log) -> Vec<String> {
         let path = format!("/api/v1/namespaces/{}/pods/{}/log", pod.namespace(), pod.name());
         let query = format!("container={container}&previous={previous}&tailLines={LOG_LINES}&limitBytes=65536");
         let text = match self.client.get(&format!("{path}?{query}"), "*/*").await {

@@ -4,7 +4,7 @@
 
 use flotilla_install::components::{Component, Mount, flag};
 use flotilla_object::{ObjectExt, digest};
-use flotilla_runtime::manifest::{self, USER};
+use flotilla_runtime::manifest;
 use k8s_openapi::api::core::v1::{
     Affinity, Container, ContainerPort, PodAffinityTerm, PodAntiAffinity, PodSecurityContext, PodSpec, PodTemplateSpec,
     Probe, SecretVolumeSource, Volume, VolumeMount, WeightedPodAffinityTerm,
@@ -111,21 +111,24 @@ pub(super) fn blank(installation: &Installation, part: Part, workload: &Workload
     let preferred = vec![WeightedPodAffinityTerm { weight: 100, pod_affinity_term }];
     let apart =
         PodAntiAffinity { preferred_during_scheduling_ignored_during_execution: Some(preferred), ..Default::default() };
+    let (rules, ids) = (&installation.host_rules, installation.host_rules.ids());
     PodSpec {
         automount_service_account_token: Some(false),
         enable_service_links: Some(false),
         termination_grace_period_seconds: Some(15),
         affinity: Some(Affinity { pod_anti_affinity: Some(apart), ..Default::default() }),
         security_context: Some(PodSecurityContext {
-            run_as_group: Some(USER.into()),
-            fs_group: Some(USER.into()),
+            run_as_user: Some(ids.user.into()),
+            run_as_group: Some(ids.group.into()),
+            fs_group: Some(ids.group.into()),
             // Otherwise each mount would loosen the mode of etcd's directory.
             fs_group_change_policy: Some("OnRootMismatch".into()),
             ..manifest::restricted_pod()
         }),
         image_pull_secrets: Some(manifest::pull_secrets(&installation.image_pull_secrets))
             .filter(|all| !all.is_empty()),
-        priority_class_name: Some(workload.priority_class.clone()).filter(|name| !name.is_empty()),
+        priority_class_name: Some(workload.priority_class.clone())
+            .filter(|name| !name.is_empty() && !rules.barred_classes.contains(name)),
         node_selector: Some(workload.node_selector.clone()).filter(|labels| !labels.is_empty()),
         ..Default::default()
     }
@@ -150,7 +153,8 @@ pub(super) fn container(name: &str, program: &str, args: &[String], part: Part, 
     let (cpu, memory) = match part {
         Part::ApiServer => ("100m", "256Mi"),
         Part::Etcd => ("50m", "128Mi"),
-        Part::Flotilla | Part::Controllers | Part::EtcdData => ("25m", "64Mi"),
+        Part::Flotilla | Part::Controllers | Part::EtcdData | Part::Backup => ("25m", "64Mi"),
+        Part::Keeper => ("5m", "32Mi"),
     };
     Container {
         name: name.into(),

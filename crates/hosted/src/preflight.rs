@@ -34,6 +34,9 @@ pub async fn run(client: Option<&Client>, wanted: &Installation, options: Option
             && let Some(host) = findings.keep(survey::host(client, wanted, stored.is_some(), is_sound).await)
         {
             findings.merge(judge::host(wanted, stored, &host));
+            if options.stored.is_none_or(|stored| !stored.started) {
+                judge::room_for_members(wanted, &host, &mut findings);
+            }
         }
         findings
     };
@@ -56,7 +59,8 @@ fn request(wanted: &Installation, stored: Option<&Stored>, now: OffsetDateTime) 
     if let Some(own) = &wanted.certificates.authority {
         findings.keep(pki::OwnAuthority::new(own.certificate.as_bytes(), own.key.as_bytes(), now));
     }
-    versions::check(wanted, stored.filter(|stored| stored.started).map(|stored| &stored.installation), &mut findings);
+    let unobserved = stored.filter(|stored| stored.started && !stored.removed && stored.settled.ran.is_empty());
+    versions::check(wanted, unobserved.map(|stored| &stored.installation), &mut findings);
     findings
 }
 

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod etcd;
+mod replacement;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 use flotilla_object::ObjectExt;
 use flotilla_runtime::builtin::{DEPLOYMENT, POD, SECRET};
 use flotilla_runtime::{Client, clock};
+use serde_json::Value;
 use time::OffsetDateTime;
 
 use super::desired::Desired;
@@ -17,7 +19,8 @@ use super::names::PART_LABEL;
 use super::objects::{Denied, Objects, is_same};
 use super::rights::CLAIM;
 use super::vault::Vault;
-use super::{Installation, Part, Refusal, Report, Stage, State, Stored, check, names, observe};
+use super::{BackupSchedule, HostRules, Installation, Part, Refusal, Report, Stage, State, Stored};
+use super::{check, host_rules, names, observe, schedule, shape, skew};
 
 const WHILE_WAITING: Duration = Duration::from_secs(1);
 const WHILE_STALLED: Duration = Duration::from_secs(10);
@@ -34,9 +37,18 @@ struct Reconciler<'a> {
 /// Does what can be done now, and waits for nothing. An error that is a [`Refusal`] is final.
 pub async fn step(client: &Client, installation: &Installation) -> Result<Report> {
     refuse(check::problems(installation))?;
+    let adapted;
     let mut reconciler = Reconciler::begin(client, installation).await?;
     let mut stages: Vec<(Stage, State)> = Vec::new();
-    for stage in Stage::ALL {
+    match reconciler.host_rules().await {
+        Ok(Some(host_rules)) => {
+            adapted = Installation { host_rules, ..installation.clone() };
+            reconciler.wanted = &adapted;
+        }
+        Ok(None) => stages.push((Stage::Certificates, State::Waiting("the namespace to get its user ids".into()))),
+        Err(error) => stages.push((Stage::Certificates, as_state(error)?)),
+    }
+    for stage in Stage::ALL.into_iter().skip(stages.len()) {
         let state = match stages.last() {
             None | Some((_, State::Ready(_))) => reconciler.stage(stage).await.or_else(as_state)?,
             Some(_) => State::Pending,
@@ -46,7 +58,8 @@ pub async fn step(client: &Client, installation: &Installation) -> Result<Report
     if stages.iter().all(|(_, state)| matches!(state, State::Ready(_))) {
         reconciler.prune().await?;
     }
-    Ok(reconciler.report(stages))
+    let warnings = reconciler.warnings().await;
+    Ok(reconciler.report(stages, warnings))
 }
 
 impl<'a> Reconciler<'a> {
@@ -55,7 +68,8 @@ impl<'a> Reconciler<'a> {
         let mut objects = Objects::read(client, wanted).await?;
         let blank = Stored { installation: wanted.clone(), ..Stored::default() };
         objects.claim(&[blank.object(), Vault::default().object(wanted)]).await?;
-        let record = objects.record()?.unwrap_or(blank);
+        let mut record = objects.record()?.unwrap_or(blank);
+        skew::observe(&mut record.settled.ran, &Vec::from_iter(objects.of(&POD)));
         refuse(check::conflicts(&record, wanted))?;
 
         let name = names::vault(&wanted.name);
@@ -76,6 +90,11 @@ impl<'a> Reconciler<'a> {
         let all = reconciler.desired().all();
         reconciler.objects.claim(&all).await?;
         Ok(reconciler)
+    }
+
+    async fn host_rules(&mut self) -> Result<Option<HostRules>> {
+        self.objects.provide_namespace().await?;
+        host_rules::learn(&self.objects, self.wanted, &self.record).await
     }
 
     fn desired(&self) -> Desired<'_> {
@@ -107,6 +126,15 @@ impl<'a> Reconciler<'a> {
         if stage == Stage::ApiServer && matches!(state, State::Ready(_)) && is_behind() {
             return Ok(State::Waiting("every pod of the API server to encrypt".into()));
         }
+        // The keeper starts beside etcd, but holds back no stage before the last.
+        if stage == Stage::Controllers
+            && matches!(state, State::Ready(_))
+            && let Some(keeper) = self.objects.get(&DEPLOYMENT, &self.wanted.object_name(Part::Keeper))
+            && self.wanted.has_keeper()
+            && !self.objects.keeper_is_too_old(self.wanted)
+        {
+            return Ok(self.objects.obstacle(keeper).await.unwrap_or(state));
+        }
         Ok(state)
     }
 
@@ -132,10 +160,36 @@ impl<'a> Reconciler<'a> {
         self.objects.delete_where(|live| live.kind() != CLAIM.kind && !wanted.iter().any(|it| is_same(it, live))).await
     }
 
-    fn report(self, stages: Vec<(Stage, State)>) -> Report {
+    fn backup_job(&self) -> Option<&Value> {
+        self.objects.like(&self.desired().backup_job()?)
+    }
+
+    async fn warnings(&self) -> Vec<String> {
+        let wanted = self.wanted;
+        let nodes: Vec<_> = self.record.settled.nodes.values().map(String::as_str).collect();
+        let mut all = Vec::from_iter(shape::risk(wanted, &nodes).filter(|_| self.record.started));
+        all.extend(wanted.host_rules.warnings(&wanted.namespace));
+        if self.objects.keeper_is_too_old(wanted) {
+            all.push(format!(
+                "the image {} is too old to renew certificates and look after etcd; give the image of this version",
+                wanted.flotilla.image
+            ));
+        }
+        if let Some(BackupSchedule { claim, .. }) = &wanted.backup
+            && let Ok(None) = self.objects.api(&CLAIM).get::<Value>(claim).await
+        {
+            all.push(format!("no backup can be taken until the PersistentVolumeClaim {claim} exists"));
+        }
+        all.extend(self.backup_job().and_then(schedule::failure));
+        all
+    }
+
+    fn report(self, stages: Vec<(Stage, State)>, warnings: Vec<String>) -> Report {
         let (wanted, expiries) = (self.wanted, self.vault.expiries(self.wanted));
         let mut report = Report {
             stages,
+            warnings,
+            last_backup: self.backup_job().and_then(schedule::last_success),
             changes: self.objects.changes.iter().map(|(verb, object)| format!("{verb} {object}")).collect(),
             flotilla_version: check::tag(&wanted.flotilla.image).into(),
             kubernetes_version: check::tag(&wanted.api_server.image).into(),

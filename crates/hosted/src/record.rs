@@ -11,7 +11,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{INSTANCE_LABEL, Installation, names};
+use super::replacement::Replacement;
+use super::{INSTANCE_LABEL, Installation, names, skew};
 
 /// "2" has the fields of "1". A release that knows only "1" would take the encryption key from the API server.
 const FORMAT: &str = "2";
@@ -37,15 +38,36 @@ pub(super) struct Settled {
     pub nodes: BTreeMap<String, String>,
     /// The members whose directories etcd may write to.
     pub prepared: BTreeSet<String>,
+    /// Whether no two members may share a node. Those of an earlier release might, and would no longer be scheduled.
+    pub apart: bool,
+    pub replacement: Option<Replacement>,
+    /// The members that have been replaced, and so join the others where the first ones founded etcd.
+    pub rejoined: BTreeSet<String>,
+    /// The members and nodes of the directories that replacements have left behind.
+    pub abandoned: BTreeSet<(String, String)>,
+    pub ran: skew::Ran,
     pub node_port: Option<i64>,
     /// The node at which the node port is advertised.
     pub advertised_node: Option<String>,
+    /// That node's address, for the keeper, which may not read nodes.
+    pub advertised_address: Option<String>,
     /// The volumes of the claims that a purge has deleted.
     pub released: BTreeSet<String>,
     /// The name of the key that the data may be encrypted with.
     pub encryption_key: Option<String>,
     /// How often encryption has come back from the user's own configuration, which may have stored things in the clear.
     pub encryption_returns: u32,
+}
+
+impl Settled {
+    /// For an etcd that has no data, and may be laid out anew.
+    pub fn forget_members(&mut self) {
+        self.nodes.clear();
+        self.prepared.clear();
+        self.rejoined.clear();
+        self.ran.clear();
+        self.replacement = None;
+    }
 }
 
 impl Stored {

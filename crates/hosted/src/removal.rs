@@ -7,12 +7,13 @@ use flotilla_runtime::builtin::{NODE, POD, SECRET};
 use serde_json::Value;
 
 use super::desired::Desired;
-use super::names::MEMBER_LABEL;
+use super::names::{MEMBER_LABEL, PART_LABEL};
 use super::objects::{Objects, is_written, title};
 use super::reconcile::as_state;
+use super::replacement::Phase;
 use super::rights::{CLAIM, VOLUME};
 use super::vault::Vault;
-use super::{Etcd, Installation, Refusal, Removal, State, Storage, Stored, check, names};
+use super::{Etcd, Installation, Part, Refusal, Removal, State, Storage, Stored, check, names};
 
 /// Deletes what can be deleted now. Of `installation`, only the name, the namespace and the manager count.
 ///
@@ -93,12 +94,14 @@ impl Teardown<'_> {
         // Another Service may take the port, and a restore may bring files that are not etcd's user's.
         record.settled.node_port = None;
         record.settled.prepared.clear();
+        // What etcd knows of that member may change with a restore, so a replacement starts over.
+        record.settled.replacement.iter_mut().for_each(|replacement| replacement.phase = Phase::Swapping);
         match record.installation.local_etcd().map(|etcd| &etcd.storage) {
             Some(Storage::EmptyDir { .. }) => record.started = false,
             Some(Storage::HostPath { .. }) => {
                 // A run that was cut short may have made a directory without recording it.
                 for pod in self.objects.of(&POD).filter(|it| it["status"]["phase"] == "Succeeded" && is_written(it)) {
-                    if let Some(member) = pod.label(MEMBER_LABEL).filter(|_| !is_remover(pod)) {
+                    if let Some(member) = pod.label(MEMBER_LABEL).filter(|_| pod.name().ends_with("-prepare-data")) {
                         record.settled.nodes.insert(member.into(), pod.str_at(&["spec", "nodeName"]).into());
                     }
                 }
@@ -125,7 +128,11 @@ impl Teardown<'_> {
     /// Deletes the chosen objects, and names one that is still there.
     async fn clear(&mut self, chosen: impl Fn(&Value) -> bool) -> Result<Option<String>> {
         self.objects.delete_where(&chosen).await?;
-        let is_ours = |it: &Value| is_written(it) || it.annotation(super::pod::TEMPLATE).is_some();
+        let is_ours = |it: &Value| {
+            is_written(it)
+                || it.annotation(super::pod::TEMPLATE).is_some()
+                || it.label(PART_LABEL) == Some(Part::Backup.name())
+        };
         Ok(self.objects.all().find(|it| chosen(it) && is_ours(it)).map(|it| format!("the {} to go", title(it))))
     }
 
@@ -184,6 +191,12 @@ impl Teardown<'_> {
 
     /// What no later purge could delete either.
     async fn note_lost_nodes_and_volumes(&mut self) -> Result<()> {
+        if let Some(Stored { settled, .. }) = &self.record {
+            let left = |(member, node): &(String, String)| {
+                format!("any directory that the replaced {member} has left on the node {node}")
+            };
+            self.kept.extend(settled.abandoned.iter().map(left));
+        }
         let stranded = self.directories().into_iter();
         self.kept
             .extend(stranded.map(|(.., place)| format!("etcd's data in {place}, since that node is gone or down")));

@@ -49,6 +49,10 @@ pub struct Report {
     pub stages: Vec<(Stage, State)>,
     /// What this reconcile wrote, such as `created Deployment karmada-apiserver`.
     pub changes: Vec<String>,
+    /// What is not as safe as it could be, and holds nothing up.
+    pub warnings: Vec<String>,
+    /// When the last scheduled backup that succeeded ended.
+    pub last_backup: Option<Time>,
     /// The tags of the images.
     pub flotilla_version: String,
     pub kubernetes_version: String,

@@ -2,11 +2,16 @@
 
 use flotilla_object::ApiResource;
 pub(super) use flotilla_runtime::builtin::{CLAIM, STATEFUL_SET};
-use flotilla_runtime::builtin::{CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE};
+use flotilla_runtime::builtin::{CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE, SERVICE_ACCOUNT};
+
+use super::Manager;
 
 pub(super) static VOLUME: ApiResource = ApiResource::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
 pub(super) static STORAGE_CLASS: ApiResource =
     ApiResource::cluster_scoped("storage.k8s.io", "v1", "StorageClass", "storageclasses");
+static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
+static ROLE_BINDING: ApiResource =
+    ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
 
 /// One rule of a role.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,14 +30,29 @@ pub(super) fn budget(host_minor: u32) -> &'static ApiResource {
     if host_minor == 20 { &BETA } else { &STABLE }
 }
 
+pub(super) fn cron_job(host_minor: u32) -> &'static ApiResource {
+    static BETA: ApiResource = ApiResource::namespaced("batch", "v1beta1", "CronJob", "cronjobs");
+    static STABLE: ApiResource = ApiResource::namespaced("batch", "v1", "CronJob", "cronjobs");
+    if host_minor == 20 { &BETA } else { &STABLE }
+}
+
 /// Every kind whose objects carry [`INSTANCE_LABEL`](super::INSTANCE_LABEL).
 pub fn kinds(host_minor: u32) -> Vec<&'static ApiResource> {
-    vec![&DEPLOYMENT, &STATEFUL_SET, &POD, &SERVICE, budget(host_minor), &CLAIM, &SECRET, &CONFIG_MAP]
+    [kinds_of(Manager::Init, host_minor), vec![cron_job(host_minor)]].concat()
+}
+
+/// Those that one front end makes. The operator renews certificates itself, and so needs no right to hand out roles.
+pub(super) fn kinds_of(manager: Manager, host_minor: u32) -> Vec<&'static ApiResource> {
+    let own = match manager {
+        Manager::Init => vec![&SERVICE_ACCOUNT, &ROLE, &ROLE_BINDING],
+        Manager::Operator => vec![cron_job(host_minor)],
+    };
+    [vec![&DEPLOYMENT, &STATEFUL_SET, &POD, &SERVICE, budget(host_minor), &CLAIM, &SECRET, &CONFIG_MAP], own].concat()
 }
 
 /// All that installing, changing and removing can ask of a host.
-pub fn rights(host_minor: u32) -> Vec<Right> {
-    let own = kinds(host_minor).into_iter().map(|kind| {
+pub fn rights(manager: Manager, host_minor: u32) -> Vec<Right> {
+    let own = kinds_of(manager, host_minor).into_iter().map(|kind| {
         let verbs: &[&str] = match &*kind.plural {
             "configmaps" => &["get", "list", "create", "update", "delete"],
             "secrets" => &["get", "list", "create", "update", "patch", "delete"],

@@ -29,7 +29,7 @@ pub(super) const REWRITER: &str = "encrypt-stored";
 /// Where that container sees the API server's credentials for etcd.
 const ETCD_KEYS: &str = "/etc/flotilla/etcd";
 /// The digest of the files that a program does not read again, so that new ones bring new pods.
-const READ_ONCE: &str = "flotilla.io/read-once";
+pub(super) const READ_ONCE: &str = "flotilla.io/read-once";
 /// How long a server goes on answering after it is told to stop, while the nodes take it out of its Service.
 const DRAIN_SECONDS: u32 = 4;
 
@@ -48,6 +48,17 @@ impl Desired<'_> {
             if exists { keys.file(&file) } else { String::new() }
         });
         EtcdAccess { servers, tls: TlsFiles { authority, certificate, key }, prefix: wanted.etcd.prefix().into() }
+    }
+
+    /// The way into etcd, for a task of Flotilla's.
+    pub fn etcd_flags(&self, keys: &Mount) -> [String; 4] {
+        let EtcdAccess { servers, tls, .. } = self.etcd_access(keys);
+        [
+            flag("etcd-servers", servers.join(",")),
+            flag("etcd-cafile", tls.authority),
+            flag("etcd-certfile", tls.certificate),
+            flag("etcd-keyfile", tls.key),
+        ]
     }
 
     pub fn api_server_component(&self) -> Component {
@@ -148,13 +159,7 @@ impl Desired<'_> {
         ];
         let mut mounts = vec![pod::keys_mount()];
         if wanted.local_etcd().is_some() {
-            let EtcdAccess { servers, tls, .. } = self.etcd_access(&Mount(ETCD_KEYS.into()));
-            args.extend([
-                flag("etcd-servers", servers.join(",")),
-                flag("etcd-cafile", tls.authority),
-                flag("etcd-certfile", tls.certificate),
-                flag("etcd-keyfile", tls.key),
-            ]);
+            args.extend(self.etcd_flags(&Mount(ETCD_KEYS.into())));
             let items =
                 vault::etcd_files(&wanted.etcd).map(|file| KeyToPath { key: file.clone(), path: file, mode: None });
             let source = SecretVolumeSource { items: Some(items.into()), ..pod::keys_of(wanted, Part::ApiServer) };
@@ -172,7 +177,7 @@ impl Desired<'_> {
         Workload { image, image_pull_policy, ..workload.clone() }
     }
 
-    fn deployment(&self, part: Part, workload: &Workload, template: Value) -> Value {
+    pub fn deployment(&self, part: Part, workload: &Workload, template: Value) -> Value {
         // Replicas that must be on different nodes may leave no node for one more.
         let exclusive = ["spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
         let away = i32::from(workload.replicas > 1 && !template.list_at(&exclusive).is_empty());

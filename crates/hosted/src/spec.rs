@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use flotilla_object::{OwnerReference, StringMap};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::HostRules;
+use super::shape::Shape;
 
 /// Where Kubernetes publishes its images.
 pub const KUBERNETES_REGISTRY: &str = "registry.k8s.io";
@@ -43,9 +46,26 @@ pub struct Installation {
     pub certificates: Certificates,
     /// The addons that are on, by name, each with the arguments that it adds to `flotilla serve`.
     pub addons: BTreeMap<String, Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupSchedule>,
+    /// What was chosen for the settings that the first request left out. No object depends on it.
+    pub shape: Shape,
+    /// A reconcile finds these out, whatever the request says.
+    pub host_rules: HostRules,
     /// What the front end derived the images from, for its next run. No object depends on it.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
     pub remembered: StringMap,
+}
+
+/// Backups that a CronJob takes. Only the operator offers them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BackupSchedule {
+    /// As in a CronJob.
+    pub schedule: String,
+    pub keep: u32,
+    /// The user's own PersistentVolumeClaim, which no removal touches.
+    pub claim: String,
 }
 
 /// A front end.
@@ -203,6 +223,9 @@ impl Default for Installation {
             service_subnet: "10.96.0.0/12".into(),
             certificates: Certificates::default(),
             addons: BTreeMap::new(),
+            backup: None,
+            shape: Shape::default(),
+            host_rules: HostRules::default(),
             remembered: StringMap::new(),
         }
     }
@@ -231,6 +254,14 @@ impl Etcd {
             Self::External(external) if !external.prefix.is_empty() => &external.prefix,
             _ => "/registry",
         }
+    }
+}
+
+impl Storage {
+    /// Of the host's default class.
+    pub fn default_claim() -> Self {
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}});
+        Self::Claim { template: json!({"spec": spec}) }
     }
 }
 

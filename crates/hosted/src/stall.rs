@@ -7,6 +7,12 @@ use super::servers::{GATE, REWRITER};
 
 /// The reason of a container that runs and does not answer.
 pub(super) const NOT_READY: &str = "NotReady";
+pub(super) const CRASH_LOOP: &str = "CrashLoop";
+
+/// What an image of Flotilla says to a task that is newer than it.
+pub(super) const NO_SUCH_TASK: &str = "unrecognized subcommand";
+/// What any program says when its disk is full.
+const NO_SPACE: &str = "no space left on device";
 
 /// How many seconds each thing may take before it counts as a stall.
 pub(super) const SCHEDULING: i64 = 3;
@@ -91,8 +97,12 @@ fn unscheduled(pod: &Value, message: &str, events: &[Value], now: Time) -> Verdi
         }
         None => {
             let terms = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
-            let node = pod.pointer(&format!("{terms}/0/matchFields/0/values/0")).and_then(Value::as_str);
-            let tie = node.map(|node| format!(" (it is tied to the node {node})")).unwrap_or_default();
+            let test = pod.pointer(&format!("{terms}/0/matchFields/0")).unwrap_or(&Value::Null);
+            let tie = match test["values"][0].as_str() {
+                Some(_) if test["operator"] == "NotIn" => " (each etcd member needs a node of its own)".into(),
+                Some(node) => format!(" (it is tied to the node {node})"),
+                None => String::new(),
+            };
             stalled("Unschedulable", format!("it cannot be scheduled{tie}: {message}"))
         }
     }
@@ -118,15 +128,19 @@ fn failing(container: &Value, now: Time) -> Option<Verdict> {
     let loops = waiting == "CrashLoopBackOff" || (code != 0 && is_recent && restarts + i64::from(ended.is_some()) > 1);
     loops.then(|| match exit.str_at(&["reason"]) {
         "StartError" => stalled("CannotStart", format!("{name} cannot start: {}", exit.str_at(&["message"]))),
-        _ if name == REWRITER && exit.str_at(&["message"]).contains("unrecognized subcommand") => stalled(
+        _ if name == REWRITER && exit.str_at(&["message"]).contains(NO_SUCH_TASK) => stalled(
             "CannotStart",
             format!(
                 "the image {} is too old to encrypt what is stored; give the image of this version",
                 container.str_at(&["image"])
             ),
         ),
+        _ if exit.str_at(&["message"]).contains(NO_SPACE) => stalled(
+            "DiskFull",
+            format!("{name} cannot run because its disk is full; free some space on its node, or enlarge its claim"),
+        ),
         reason => Verdict::Stalled {
-            reason: "CrashLoop",
+            reason: CRASH_LOOP,
             cause: format!("{name} keeps crashing ({reason}, exit code {code})"),
             log: Some(Log { container: name.into(), previous: state.at(&["running"]).is_some() }),
         },

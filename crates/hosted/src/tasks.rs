@@ -11,10 +11,12 @@ use flotilla_api::keys::{label, namespace};
 use flotilla_api::resources::{BINDING, CLUSTER, POLICY, published};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::Client;
-use flotilla_runtime::manifest::USER;
 use serde_json::{Value, json};
 
 use super::members::DATA;
+
+/// What [`prepare_data`] says of a directory that should have a member's data.
+pub(super) const DATA_IS_GONE: &str = "this member's data is no longer on its node";
 
 /// Returns once dry runs of a policy and of a binding have passed admission. Tells each new obstacle until then.
 pub async fn await_admission(client: &Client, tell: impl Fn(&str)) {
@@ -50,19 +52,25 @@ pub async fn admission(client: &Client) -> Result<()> {
 }
 
 /// Makes a member's directory if it is missing, and gives all in it to the user that etcd runs as.
-pub fn prepare_data(directory: &Path, expect_data: bool) -> Result<()> {
+pub fn prepare_data(directory: &Path, expect_data: bool, owner: u32) -> Result<()> {
     let data = directory.join(DATA);
     ensure!(
         !expect_data || data.join("member").is_dir(),
-        "this member's data is no longer on its node; restore it from a backup, or purge the installation"
+        "{DATA_IS_GONE}; unless two other members have it, restore a backup, or purge the installation"
     );
     fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
-    let handed = lchown(directory, Some(USER), Some(USER)).and_then(|()| unless_missing(hand_over(&data)));
+    let handed = lchown(directory, Some(owner), Some(owner)).and_then(|()| unless_missing(hand_over(&data, owner)));
     match handed {
         // A network file system may let nobody change owners, and everybody write.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
         other => other.with_context(|| format!("cannot change the owner of {}", directory.display())),
     }
+}
+
+/// Deletes the data of a member that etcd has dropped, so that its successor starts from nothing.
+pub fn discard_data(directory: &Path) -> Result<()> {
+    unless_missing(fs::remove_dir_all(directory.join(DATA)))
+        .with_context(|| format!("cannot empty {}", directory.display()))
 }
 
 /// Deletes a member's data, and its directory unless somebody keeps other files there.
@@ -76,10 +84,10 @@ pub fn remove_data(directory: &Path) -> Result<()> {
 }
 
 /// Follows no link.
-fn hand_over(path: &Path) -> io::Result<()> {
-    lchown(path, Some(USER), Some(USER))?;
+fn hand_over(path: &Path, owner: u32) -> io::Result<()> {
+    lchown(path, Some(owner), Some(owner))?;
     if fs::symlink_metadata(path)?.is_dir() {
-        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path()))?;
+        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), owner))?;
     }
     Ok(())
 }

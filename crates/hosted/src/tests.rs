@@ -5,19 +5,19 @@ use serde_json::{Value, json};
 
 use super::*;
 
-type Edit = fn(&mut Installation);
+pub type Edit = fn(&mut Installation);
 
 fn sound() -> Installation {
     Installation { flotilla: Workload::of("registry.example/flotilla:1"), ..Installation::default() }
 }
 
-fn edited(edit: Edit) -> Installation {
+pub fn edited(edit: Edit) -> Installation {
     let mut installation = sound();
     edit(&mut installation);
     installation
 }
 
-fn local(installation: &mut Installation) -> &mut LocalEtcd {
+pub fn local(installation: &mut Installation) -> &mut LocalEtcd {
     let Etcd::Local(etcd) = &mut installation.etcd else { panic!("not local") };
     etcd
 }

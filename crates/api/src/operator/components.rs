@@ -58,7 +58,8 @@ pub struct Pods {
     /// Always, IfNotPresent or Never.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image_pull_policy: String,
-    /// How many pods; one if unset.
+    /// How many pods. If unset, one; but a control plane first installed on three or more nodes has three etcd
+    /// members, two API servers and two Flotillas.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Option<i32>,
     /// For the pods and their workload.
@@ -201,7 +202,7 @@ pub struct Etcd {
 #[serde(rename_all = "camelCase")]
 pub struct LocalEtcd {
     #[serde(flatten)]
-    pub pods: Pods,
+    pub program: Program,
     #[serde(default, skip_serializing_if = "is_default")]
     pub volume_data: VolumeData,
     /// Further names and addresses for the certificate that clients see.
@@ -212,7 +213,7 @@ pub struct LocalEtcd {
     pub peer_cert_sans: Vec<String>,
 }
 
-/// etcd's disk. Set at most one field; none is a directory on the node that only this control plane uses.
+/// etcd's disk. Set at most one field; none is a directory on the node, or a claim where the host assigns user ids.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VolumeData {

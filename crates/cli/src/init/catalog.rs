@@ -79,7 +79,7 @@ const GROUPS: [(&str, &[Row]); 7] = {
         ("image-pull-secrets", "images.imagePullSecrets", List, "Secrets in the namespace with which to pull"),
     ]),
     (LOCAL_ETCD, &[
-        ("etcd-storage-mode", "etcd.local.storageMode", Text, "hostPath, PVC or emptyDir [default: hostPath]"),
+        ("etcd-storage-mode", "etcd.local.storageMode", Text, "hostPath, PVC or emptyDir [default: hostPath, or PVC on OpenShift]"),
         ("etcd-data", "etcd.local.dataPath", Text, "With hostPath, the directory on the node [default: /var/lib/karmada-etcd]"),
         ("etcd-node-selector-labels", "etcd.local.nodeSelectorLabels", Map, "Labels of the nodes that etcd may run on"),
         ("etcd-pvc-size", "etcd.local.pvcSize", Text, "With PVC, each claim's size [default: 5Gi]"),
@@ -116,7 +116,15 @@ const COMPONENTS: [(&str, &str, &str); 8] = [
 /// What each component has: the end of the key, the field, and the help for one that runs and for a replaced one.
 const OF_EACH: [(&str, &str, Shape, [&str; 2]); 10] = [
     ("image", "", Shape::Text, ["The whole image of {}", "Not used: Flotilla's image runs instead"]),
-    ("replicas", "replicas", Shape::Number, ["Replicas of {} [default: 1]", "Flotilla gets the largest of these"]),
+    (
+        "replicas",
+        "replicas",
+        Shape::Number,
+        [
+            "Replicas of {} [default: 1, or on three nodes 3 of etcd, and 2 of the API server and of Flotilla]",
+            "Flotilla gets the largest of these",
+        ],
+    ),
     ("priority-class", "", Shape::Text, ["The priority class of {} [default: system-node-critical]", "Flotilla's"]),
     ("extra-args", "extraArgs", Shape::Arguments, ["More arguments for {}", "Flotilla gets those that it has too"]),
     ("repository", "repository", Shape::Text, ["", ""]),

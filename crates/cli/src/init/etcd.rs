@@ -67,10 +67,9 @@ fn storage(given: &Given, storage: &mut Storage, findings: &mut Findings) {
     if let Some(entry) =
         given.filled("etcd-storage-mode").filter(|entry| !entry.text().eq_ignore_ascii_case(mode(storage)))
     {
-        let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}}});
         let all = [
             Storage::HostPath { path: ETCD_HOST_PATH.into() },
-            Storage::Claim { template: claim },
+            Storage::default_claim(),
             Storage::EmptyDir { source: json!({}) },
         ];
         let named = all.into_iter().find(|storage| entry.text().eq_ignore_ascii_case(mode(storage)));

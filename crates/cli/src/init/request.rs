@@ -8,10 +8,12 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::Result;
+use flotilla_hosted::shape::Unset;
 use flotilla_hosted::{Installation, OwnAuthority, ServiceType};
 use flotilla_install::findings::Findings;
 use flotilla_object::syntax;
 
+use super::catalog::{API_SERVER, ETCD, FLOTILLA_AND_REPLACED};
 use super::given::{Entry, Given};
 use super::{etcd, images, workloads};
 use crate::duration;
@@ -30,6 +32,18 @@ pub fn fresh(namespace: &str) -> Installation {
         workload.priority_class = "system-node-critical".into();
     }
     installation
+}
+
+/// What a first run leaves to be chosen for the host.
+pub fn unset(given: &Given) -> Unset {
+    let has_no_count =
+        |components: &[&str]| components.iter().all(|it| given.filled(&format!("{it}-replicas")).is_none());
+    Unset {
+        etcd: has_no_count(&[ETCD]),
+        api_server: has_no_count(&[API_SERVER]),
+        flotilla: has_no_count(&FLOTILLA_AND_REPLACED),
+        storage: ["etcd-storage-mode", "etcd-data", "etcd-pvc-size"].iter().all(|key| given.filled(key).is_none()),
+    }
 }
 
 /// `base` with every setting applied, but for those that are wrong.

@@ -13,6 +13,8 @@ use serde_json::Value;
 
 use crate::harness::{Cluster, Host, at_rest, block_on, eventually};
 
+mod unattended;
+
 const KUBECONFIG: &str = "karmada-apiserver.config";
 const INIT: &str = "init --namespace $NS --karmada-data . --wait-component-ready-timeout 300";
 const DEINIT: &str = "deinit --namespace $NS --force --karmada-data .";
@@ -35,7 +37,7 @@ fn labelled(host: &Host) -> Vec<Value> {
     all.filter(|object| object.label(INSTANCE_LABEL).is_some()).collect()
 }
 
-/// The installation's objects, less what is random: keys and their digests, addresses, and the ends of pods' names.
+/// The installation's objects, less what is random: keys and their digests, addresses, and the ends of generated names.
 fn objects(host: &Host) -> BTreeMap<String, String> {
     let key = block_on(hosted::encryption_key_name(&host.cluster.client, &stored(host))).unwrap().unwrap();
     let essence = |mut object: Value| {
@@ -45,7 +47,11 @@ fn objects(host: &Host) -> BTreeMap<String, String> {
         object.remove_at(&["spec", "clusterIPs"]);
         object.remove_at(&["spec", "template", "metadata", "annotations"]);
         let content = match object.kind() {
-            "Pod" => object["spec"].to_string(),
+            "Pod" => {
+                let mut volumes = object.list_at(&["spec", "volumes"]).iter().map(|volume| volume.str_at(&["name"]));
+                let token = volumes.find(|name| name.starts_with("kube-api-access-")).unwrap_or_default();
+                object["spec"].to_string().replace(token, "")
+            }
             "Secret" => Vec::from_iter(object.strings_at(&["data"]).map(|(file, _)| file)).join(" "),
             _ => format!("{} {} {}", object["metadata"]["labels"], object["spec"], object["data"]),
         };
@@ -205,6 +211,24 @@ fn an_upgrade_under_writes_loses_nothing_and_three_members_survive_the_loss_of_a
     host.flotilla(INIT).succeeds();
     host.cluster.expect_condition("Pod", "karmada-etcd-b-0", "Ready", true, "");
     host.expect_no_restarts();
+
+    // One member is replaced on request, and then one whose directory is gone unasked, which needs the first to work.
+    let replace = |member: &str| host.flotilla(&format!("init replace-etcd-member karmada-etcd-{member} -n $NS"));
+    let lose = |member: &str, part: &str| {
+        host.cluster.patch("StatefulSet", &format!("karmada-etcd-{member}"), "{spec: {replicas: 0}}");
+        host.cluster.expect_absent("Pod", &format!("karmada-etcd-{member}-0"));
+        host.run(&format!("rm -r /var/lib/karmada-etcd/$NS_karmada-etcd-{member}/{part}")).succeeds();
+    };
+    replace("b").fails("karmada-etcd-b works");
+    lose("b", "data/member/wal");
+    replace("a").fails("cannot be replaced without karmada-etcd-b");
+    let (more, errors) = under_writes(&plane, "replacement", || {
+        replace("b").succeeds().says("works again");
+    });
+    assert!(!more.is_empty() && errors.is_empty(), "{errors:#?}");
+    written.extend(more);
+    lose("c", "");
+    host.flotilla(INIT).succeeds();
 
     host.flotilla(DEINIT).succeeds();
     assert_eq!((host.cluster.list("Pod"), directories(&host)), (Vec::new(), 3));

@@ -24,7 +24,7 @@ fn a_dry_run_needs_no_host_and_prints_no_credential() {
     let printed = printed.succeeds().stdout;
     let objects = yaml::objects(printed.as_bytes()).unwrap();
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| object.kind() == kind);
-    assert_eq!((of_kind("Deployment").count(), of_kind("StatefulSet").count()), (3, 0));
+    assert_eq!((of_kind("Deployment").count(), of_kind("StatefulSet").count()), (4, 0));
     assert!(of_kind("Secret").count() > 0);
     assert!(of_kind("Secret").flat_map(|secret| secret.strings_at(&["data"])).all(|(_, value)| value.is_empty()));
     assert!(bundle.values().all(|pem| !printed.contains(pem.lines().nth(1).unwrap())));

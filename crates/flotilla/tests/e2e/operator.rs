@@ -2,15 +2,17 @@
 
 mod bare;
 mod chart;
+mod nodes;
 mod stage;
 
 use std::fs;
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use flotilla_object::{ObjectExt, yaml};
 use serde_json::Value;
 
-use crate::harness::{Cluster, Host, Sandbox};
+use crate::harness::{Cluster, Host, Sandbox, eventually};
 
 /// Every image is in a private registry, and only the three of Kubernetes and etcd exist.
 const AIR_GAPPED: &str = "
@@ -71,11 +73,31 @@ fn an_air_gapped_control_plane_of_1_29_gets_ready_and_propagates() {
     assert_eq!(crate::harness::block_on(plane.client.version()).unwrap().minor(), 29);
     host.expect_no_restarts();
 
+    host.add_volume("shelf");
+    cluster.apply(
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: backups},
+          spec: {storageClassName: shelf, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    );
+    cluster.patch("Karmada", "karmada", "{spec: {backup: {schedule: '@yearly', claimName: backups, keep: 1}}}");
+    cluster.expect("CronJob", "karmada-backup", "{spec: {schedule: '@yearly'}}");
+    let logs = ["older", "newer"].map(|job| {
+        host.run(&format!("kubectl create job {job} --from cronjob/karmada-backup -n $NS")).succeeds();
+        cluster.expect("Job", job, "{status: {succeeded: 1}}");
+        host.run(&format!("kubectl logs job/{job} -n $NS")).succeeds().stdout
+    });
+    assert!(logs[0].contains("verified") && logs[1].contains("deleted karmada-"), "{logs:?}");
+    eventually("the time of the backup", || {
+        let status = cluster.check("Karmada", "karmada", READY)?["status"].take();
+        ensure!(status["lastBackupAt"].is_string(), "{status}");
+        Ok(())
+    });
+
     cluster.patch("Karmada", "karmada", "{metadata: {annotations: {flotilla.io/purge: 'true'}}}");
     cluster.delete("Karmada", "karmada");
     cluster.expect_absent("Karmada", "karmada");
     let left = host.run("kubectl get all,secrets,configmaps -n $NS -l flotilla.io/installation -o name").succeeds();
     assert_eq!(left.stdout, "");
+    assert!(cluster.get("PersistentVolumeClaim", "backups").is_some_and(|claim| !claim.is_terminating()));
     host.run("kubectl delete clusterrole,clusterrolebinding flotilla-operator:$NS").succeeds();
 }
 

@@ -64,7 +64,8 @@ fn a_key_is_made_only_while_nothing_needs_another() {
         record.settled.encryption_key = is_named.then(|| key.name());
         let found = refusal(&Installation::default(), &record, &vault(text), &NOBODY).unwrap_or_default();
         assert!(found.contains(expected) && found.is_empty() == expected.is_empty(), "{expected}: {found}");
-        assert_eq!(refusal(&own(), &record, &vault(text), &NOBODY), None);
+        // A key that cannot be read may be the mark of a restore that has not finished.
+        assert_eq!(refusal(&own(), &record, &vault(text), &NOBODY).is_some(), text == Some("rubbish"));
     }
     // The record is lost too.
     let running = pod(Some(Encrypt));

@@ -10,6 +10,9 @@ use flotilla_runtime::operator::{Bundle, Definition, Rules, STATUS_PORT, rule};
 use flotilla_runtime::registration::Entry;
 use serde_json::Value;
 
+use crate::Manager;
+use crate::rights::kinds_of;
+
 pub const NAME: &str = "flotilla-operator";
 /// One bundle serves all of these hosts, and survives their upgrades.
 const HOST_MINORS: std::ops::RangeInclusive<u32> = 20..=34;
@@ -20,7 +23,12 @@ pub fn objects(bundle: &Bundle) -> Vec<Value> {
     args.extend(bundle.namespaced.then(|| format!("--watch-namespace={}", bundle.namespace)));
     let crd = definition().entry.object;
     let rules = rules(crd.name());
-    bundle.objects(crd, rules, args)
+    let mut objects = bundle.objects(crd, rules, args);
+    // The image names its user, and a host that assigns ids would refuse a pod that did.
+    objects
+        .iter_mut()
+        .for_each(|object| drop(object.remove_at(&["spec", "template", "spec", "securityContext", "runAsUser"])));
+    objects
 }
 
 pub(super) fn definition() -> Definition {
@@ -38,12 +46,14 @@ fn rules(crd: &str) -> Rules {
         wanted.entry((namespaced, group, resource)).or_default().extend(verbs.iter().copied());
     };
     for minor in HOST_MINORS {
-        for right in crate::rights(minor) {
+        for right in crate::rights(Manager::Operator, minor) {
             // The namespace of a Karmada exists, and outlives it.
             let verbs = if right.resource == "namespaces" { &["get"] } else { right.verbs };
             want(right.namespaced, right.group, right.resource, verbs);
         }
-        crate::kinds(minor).into_iter().for_each(|kind| want(true, &kind.group, &kind.plural, &["list", "watch"]));
+        kinds_of(Manager::Operator, minor)
+            .into_iter()
+            .for_each(|kind| want(true, &kind.group, &kind.plural, &["list", "watch"]));
     }
     want(true, &KARMADA.group, "karmadas", &["get", "list", "watch", "patch"]);
     want(true, &KARMADA.group, "karmadas/status", &["update"]);

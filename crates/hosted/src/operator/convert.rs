@@ -10,9 +10,10 @@ use jiff::SignedDuration;
 use serde_json::{Map, Value};
 
 use super::Options;
+use crate::shape::Unset;
 use crate::{
-    ETCD_TAG, Etcd, Exposure, ExternalEtcd, Installation, KUBERNETES_REGISTRY, KUBERNETES_TAG, LocalEtcd, Manager,
-    ServiceType, Storage, Workload,
+    BackupSchedule, ETCD_TAG, Etcd, Exposure, ExternalEtcd, Installation, KUBERNETES_REGISTRY, KUBERNETES_TAG,
+    LocalEtcd, Manager, ServiceType, Storage, Workload,
 };
 
 const API_SERVER: &str = "spec.components.karmadaAPIServer";
@@ -21,6 +22,8 @@ const ETCD: &str = "spec.components.etcd";
 pub(super) struct Conversion {
     /// Without key material, which lies in Secrets.
     pub installation: Installation,
+    /// What is left to be chosen for the host.
+    pub unset: Unset,
     pub superseded: Vec<Superseded>,
     /// Each starts with the path of a field. With any, the installation is not to be used.
     pub problems: Vec<String>,
@@ -57,13 +60,15 @@ pub(super) fn convert(karmada: &Karmada, options: &Options) -> Conversion {
     let registry = spec.private_registry.as_ref().map(|private| private.registry.trim_end_matches('/'));
     let registry = registry.filter(|registry| !registry.is_empty()).unwrap_or(KUBERNETES_REGISTRY);
 
-    let mut out = Conversion { installation: identity(karmada), superseded: Vec::new(), problems: Vec::new() };
+    let mut out =
+        Conversion { installation: identity(karmada), unset: Unset::ALL, superseded: Vec::new(), problems: Vec::new() };
     out.installation.image_pull_secrets.clone_from(&spec.image_pull_secrets);
     out.host(&spec.host_cluster);
     out.validity(&spec.custom_certificate);
     out.etcd(&components.etcd, registry);
     out.kubernetes(&components, registry);
     out.flotilla(spec, &components, &options.image);
+    spec.backup.iter().for_each(|backup| out.backup(backup));
     if spec.crd_tarball.is_some() {
         out.supersede("spec.crdTarball", "the CRDs are built in");
     }
@@ -102,6 +107,13 @@ impl Conversion {
         }
     }
 
+    fn backup(&mut self, given: &api::Backup) {
+        let keep = given.keep.try_into().unwrap_or_default();
+        let backup = BackupSchedule { schedule: given.schedule.clone(), keep, claim: given.claim_name.clone() };
+        self.problems.extend(backup.problems().iter().map(|problem| format!("spec.backup.{problem}")));
+        self.installation.backup = Some(backup);
+    }
+
     fn etcd(&mut self, etcd: &api::Etcd, registry: &str) {
         if let Some(external) = &etcd.external {
             if etcd.local.is_some() {
@@ -112,8 +124,10 @@ impl Conversion {
             return;
         }
         let given = etcd.local.clone().unwrap_or_default();
-        let image = image(&given.pods, registry, "etcd", ETCD_TAG);
-        let workload = self.workload(&format!("{ETCD}.local"), &given.pods, image);
+        let image = image(&given.program.pods, registry, "etcd", ETCD_TAG);
+        let workload = self.program(&format!("{ETCD}.local"), &given.program, image);
+        self.unset.etcd = given.program.pods.replicas.is_none();
+        self.unset.storage = given.volume_data == api::VolumeData::default();
         let sans = [given.server_cert_sans, given.peer_cert_sans].concat();
         let storage = self.storage(given.volume_data).unwrap_or(LocalEtcd::default().storage);
         self.installation.etcd = Etcd::Local(Box::new(LocalEtcd { workload, storage, sans }));
@@ -149,6 +163,7 @@ impl Conversion {
     fn kubernetes(&mut self, components: &api::Components, registry: &str) {
         let given = components.karmada_api_server.clone().unwrap_or_default();
         let pods = &given.server.gated.program.pods;
+        self.unset.api_server = pods.replicas.is_none();
         let server =
             self.gated(API_SERVER, &given.server.gated, image(pods, registry, "kube-apiserver", KUBERNETES_TAG));
 
@@ -201,11 +216,12 @@ impl Conversion {
     }
 
     fn gated(&mut self, field: &str, given: &api::Gated, image: String) -> Workload {
-        Workload {
-            extra_args: given.program.extra_args.iter().map(|(name, value)| flag(name, value)).collect(),
-            feature_gates: given.feature_gates.clone(),
-            ..self.workload(field, &given.program.pods, image)
-        }
+        Workload { feature_gates: given.feature_gates.clone(), ..self.program(field, &given.program, image) }
+    }
+
+    fn program(&mut self, field: &str, given: &api::Program, image: String) -> Workload {
+        let extra_args = given.extra_args.iter().map(|(name, value)| flag(name, value)).collect();
+        Workload { extra_args, ..self.workload(field, &given.pods, image) }
     }
 
     fn workload(&mut self, field: &str, pods: &api::Pods, image: String) -> Workload {

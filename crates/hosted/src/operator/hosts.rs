@@ -66,7 +66,7 @@ impl Host {
         changed: impl Fn() + Clone + Send + Sync + 'static,
     ) -> Result<Vec<Task>> {
         let ours = Selection::labels(format!("{INSTANCE_LABEL}={}", installation.name)).metadata_only();
-        let kinds = crate::kinds(self.client.version().await?.minor());
+        let kinds = crate::rights::kinds_of(installation.manager, self.client.version().await?.minor());
         let start = |kind| {
             let changed = changed.clone();
             watch(self.client.api(kind, &installation.namespace), ours.clone(), Store::<()>::new(move |_| changed()))

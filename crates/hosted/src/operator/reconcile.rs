@@ -17,7 +17,7 @@ use super::hosts::Host;
 use super::metrics::Meters;
 use super::status::{self, Outcome};
 use super::{Options, secrets, teardown};
-use crate::{Installation, Refusal, Report};
+use crate::{Installation, Refusal, Report, shape};
 
 const WORKERS: usize = 8;
 /// The Secrets that a Karmada refers to are not watched, and so are read this often.
@@ -98,7 +98,7 @@ impl Operator {
             self.watches.lock().remove(key);
             Ok(Some(Outcome::Suspended))
         } else {
-            self.install(key, &mut karmada).await.map(|report| Some(Outcome::Stepped(report)))
+            self.install(key, &mut karmada).await.map(|report| Some(Outcome::Stepped(report.into())))
         };
         let (outcome, result) = match attempt {
             Ok(None) => return Ok(()),
@@ -115,7 +115,7 @@ impl Operator {
     }
 
     async fn install(&self, key: &Key, karmada: &mut Karmada) -> Result<Report> {
-        let Conversion { mut installation, mut problems, .. } = convert::convert(karmada, &self.options);
+        let Conversion { mut installation, mut problems, unset, .. } = convert::convert(karmada, &self.options);
         let all = self.karmadas.all();
         problems.extend(convert::rivalry(karmada, all.iter().map(|cached| &cached.0)));
         if !problems.is_empty() {
@@ -129,6 +129,8 @@ impl Operator {
         let host = Host::of(&self.client, karmada, &installation).await?;
         self.watch_host(key, &host, &installation).await.context("cannot use the host cluster")?;
         self.hold(karmada, &host).await?;
+        let stored = crate::load(&host.client, &installation.namespace, &installation.name).await?;
+        shape::fit(&host.client, &mut installation, unset, stored.as_ref()).await?;
 
         let report = crate::step(&host.client, &installation).await?;
         if host.is_remote() && report.is_ready() {

@@ -15,7 +15,7 @@ pub(super) enum Outcome {
     Suspended,
     /// The spec is refused, or the reconcile could not be made.
     Failed(String),
-    Stepped(Report),
+    Stepped(Box<Report>),
     /// What the removal waits for.
     Removing(String),
 }
@@ -52,6 +52,8 @@ fn take_report(status: &mut KarmadaStatus, report: &Report, namespace: &str) {
     let stages = report.stages.iter().map(|(stage, state)| (stage.to_string(), describe(state)));
     status.stages = stages.map(|(name, (state, message))| StageStatus { name, state, message }).collect();
     status.certificates_expire_at = report.expiry.or(status.certificates_expire_at);
+    status.warnings.clone_from(&report.warnings);
+    status.last_backup_at = report.last_backup.or(status.last_backup_at);
     if report.is_ready() {
         status.secret_ref = Some(SecretReference { namespace: namespace.into(), name: report.admin_secret.clone() });
         status.api_server_service = Some(ApiServerService { name: report.api_service.clone() });
@@ -81,10 +83,12 @@ pub(super) fn events(karmada: &Karmada, next: &KarmadaStatus, outcome: &Outcome)
         let fields: Vec<_> = next.superseded.iter().map(|superseded| superseded.field.as_str()).collect();
         events.push(Event::normal("Superseded", format!("these have no effect: {}", fields.join(", "))));
     }
-    if let Outcome::Stepped(Report { changes, .. }) = outcome
-        && !changes.is_empty()
+    let news = next.warnings.iter().filter(|warning| !last.warnings.contains(warning));
+    events.extend(news.map(|warning| Event::warning("AtRisk", warning)));
+    if let Outcome::Stepped(report) = outcome
+        && !report.changes.is_empty()
     {
-        events.push(Event::normal("Applied", changes.join(", ")));
+        events.push(Event::normal("Applied", report.changes.join(", ")));
     }
     let (before, Some(ready)) = (last.conditions.of_type(READY), next.conditions.of_type(READY)) else { return events };
     let is_new = before.is_none_or(|before| before.reason != ready.reason);

@@ -5,7 +5,7 @@ use flotilla_object::ObjectExt;
 use serde_json::Value;
 
 use super::survey::{Host, resource_of};
-use crate::{INSTANCE_LABEL, Installation, Right, ServiceType, Storage, Workload};
+use crate::{INSTANCE_LABEL, Installation, Right, ServiceType, Storage, Workload, shape};
 
 const OLDEST_HOST: u32 = 20;
 const USUAL_NODE_PORTS: std::ops::RangeInclusive<u16> = 30000..=32767;
@@ -29,7 +29,8 @@ pub(super) fn needed(
         // Only a host path takes pods of our own making, and they go to chosen nodes.
         ("nodes", _) => writes("pods") || (needs_a_node && verb == "list"),
         ("pods", "delete") => writes("pods") || exists,
-        ("pods", "patch") => exists,
+        // The keeper's role can be given only by somebody who has its rights.
+        ("pods", "patch") => true,
         ("storageclasses", _) => writes("persistentvolumeclaims"),
         // Only a purge does these.
         ("persistentvolumes", _) | ("persistentvolumeclaims" | "configmaps", "delete") => false,
@@ -89,6 +90,17 @@ pub(super) fn host(wanted: &Installation, stored: Option<&Installation>, host: &
         ));
     }
     findings
+}
+
+/// For an etcd that is still to be laid out.
+pub(super) fn room_for_members(wanted: &Installation, host: &Host, findings: &mut Findings) {
+    let Some((etcd, nodes)) = wanted.local_etcd().zip(host.nodes.as_ref()) else { return };
+    let usable = shape::usable(&etcd.workload, nodes);
+    if etcd.workload.replicas == 3 && usable < shape::NODES {
+        findings.problem(format!(
+            "three etcd members need three nodes, and etcd can be scheduled on {usable}; add nodes, or use --etcd-replicas 1"
+        ));
+    }
 }
 
 /// True only if the list could be read, and nothing in it matches.

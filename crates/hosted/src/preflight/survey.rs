@@ -44,7 +44,7 @@ pub(super) async fn host(client: &Client, wanted: &Installation, exists: bool, i
     let namespaces = client.api(&NAMESPACE, "");
     let (namespace, nodes, services, secrets, storage_classes, volumes, priority_classes) = tokio::join!(
         namespaces.get::<Value>(&wanted.namespace),
-        list(&NODE, "", Selection::all().metadata_only()),
+        list(&NODE, "", Selection::all()),
         list(&SERVICE, "", Selection::all()),
         list(&SECRET, &wanted.namespace, Selection::all().metadata_only()),
         list(&STORAGE_CLASS, "", Selection::all()),
@@ -53,7 +53,8 @@ pub(super) async fn host(client: &Client, wanted: &Installation, exists: bool, i
     );
     let must_make_namespace = matches!(namespace, Ok(None));
     let manifests: Vec<_> = crate::manifests(wanted, minor).into_iter().flat_map(|(_, objects)| objects).collect();
-    let rights = super::judge::needed(crate::rights(minor), wanted, &manifests, exists, must_make_namespace);
+    let rights =
+        super::judge::needed(crate::rights(wanted.manager, minor), wanted, &manifests, exists, must_make_namespace);
     let denied =
         try_join_all(rights.into_iter().map(|(right, verbs)| denied(client, &wanted.namespace, right, verbs))).await?;
 

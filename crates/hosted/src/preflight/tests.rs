@@ -152,7 +152,7 @@ fn only_the_rights_that_this_plan_uses_are_asked_for() {
     ] {
         let asked = [(&sound(), false), (&external, false), (&external, true)].map(|(wanted, exists)| {
             let manifests: Vec<_> = crate::manifests(wanted, 34).into_iter().flat_map(|(_, objects)| objects).collect();
-            let needed = judge::needed(crate::rights(34), wanted, &manifests, exists, !exists);
+            let needed = judge::needed(crate::rights(wanted.manager, 34), wanted, &manifests, exists, !exists);
             needed.iter().any(|(right, verbs)| right.resource == resource && verbs.contains(&verb))
         });
         assert_eq!(asked, expected, "{verb} {resource}");

@@ -4,6 +4,7 @@ use flotilla_api::OLDEST_PLANE;
 use flotilla_install::findings::Findings;
 
 use crate::Installation;
+use crate::skew::version as of;
 
 const OLDEST_ETCD: (u32, u32) = (3, 4);
 
@@ -27,7 +28,7 @@ pub(super) fn check(wanted: &Installation, stored: Option<&Installation>, findin
             wanted.controller_manager.image, wanted.api_server.image
         ));
     }
-    // No problem, since the earlier image may be one that never ran.
+    // No problem yet, since the earlier image may be one that never ran. The reconcile asks the pods.
     if let Some((_, earlier)) = stored.and_then(|stored| of(&stored.api_server.image))
         && !(earlier..=earlier.saturating_add(1)).contains(&server.1)
     {
@@ -36,11 +37,4 @@ pub(super) fn check(wanted: &Installation, stored: Option<&Installation>, findin
             server.1
         ));
     }
-}
-
-/// Major and minor, from a tag such as `v1.34.3-eks` or `3.6.6-0`.
-fn of(image: &str) -> Option<(u32, u32)> {
-    let (_, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
-    let mut numbers = tag.trim_start_matches('v').split(['.', '-', '_']);
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

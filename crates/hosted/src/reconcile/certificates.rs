@@ -1,22 +1,18 @@
 //! The first stage: the record, the Services, whose addresses the certificates name, and the keys.
 
 use anyhow::{Context, Result};
-use flotilla_object::{ObjectExt, digest};
+use flotilla_object::ObjectExt;
 use flotilla_runtime::Selection;
-use flotilla_runtime::builtin::{NODE, POD, SECRET};
-use serde_json::{Value, json};
+use flotilla_runtime::builtin::NODE;
+use serde_json::Value;
 use time::OffsetDateTime;
 
 use super::Reconciler;
-use crate::names::PART_LABEL;
-use crate::{Part, ServiceType, Stage, Stall, State, address};
-
-/// On a pod, the digest of the keys that it was last prompted to fetch.
-const KEYS: &str = "flotilla.io/keys";
+use crate::rights::{CLAIM, STATEFUL_SET};
+use crate::{ServiceType, Stage, Stall, State, address};
 
 impl Reconciler<'_> {
     pub(super) async fn certificates(&mut self) -> Result<State> {
-        self.objects.provide_namespace().await?;
         if let Some(leftover) = self.clear_unused_etcd().await? {
             return Ok(State::Waiting(format!("the {leftover} to go")));
         }
@@ -29,6 +25,8 @@ impl Reconciler<'_> {
             // A restore may have brought another.
             self.record.settled.encryption_key = Some(key.name());
         }
+        let has_members = [&STATEFUL_SET, &CLAIM].iter().any(|kind| self.objects.of(kind).next().is_some());
+        self.record.settled.apart |= !self.record.started && !has_members && self.record.settled.nodes.is_empty();
         (self.record.installation, self.record.removed) = (self.wanted.clone(), false);
         self.save_record().await?;
 
@@ -49,9 +47,7 @@ impl Reconciler<'_> {
         for object in self.desired().objects(Stage::Certificates) {
             self.objects.apply(&object).await?;
         }
-        for part in [Part::Etcd, Part::ApiServer, Part::Flotilla] {
-            self.prompt(part).await?;
-        }
+        self.objects.prompt(self.wanted).await?;
         let expiry = self.vault.expiries(self.wanted).iter().map(|expiry| expiry.expires).min();
         Ok(State::Ready(format!("valid until {}", expiry.unwrap_or_default())))
     }
@@ -67,7 +63,8 @@ impl Reconciler<'_> {
         };
         self.record.settled.node_port = address::node_port(&service);
         self.record.settled.advertised_node = node.as_ref().map(|node| node.name().to_owned());
-        let address = address::of(self.wanted, &service, node.as_ref().and_then(address::of_node));
+        self.record.settled.advertised_address = node.as_ref().and_then(address::of_node).map(Into::into);
+        let address = address::of(self.wanted, &service, self.record.settled.advertised_address.as_deref());
         self.server = address.url;
         self.save_record().await?;
         Ok(address.hosts)
@@ -83,33 +80,4 @@ impl Reconciler<'_> {
         }
         Ok(address::best_node(nodes.list(&Selection::all()).await?))
     }
-
-    /// A kubelet brings a changed Secret to a pod within about a minute, but at once if the pod changes too.
-    async fn prompt(&mut self, part: Part) -> Result<()> {
-        let Some(secret) = self.objects.get(&SECRET, &self.wanted.keys_name(part)) else { return Ok(()) };
-        let times = secret.list_at(&["metadata", "managedFields"]).iter().map(|entry| entry.str_at(&["time"]));
-        let (changed, keys) = (times.max().unwrap_or_default(), digest(&secret["data"]));
-        let is_behind = |pod: &&Value| {
-            pod.label(PART_LABEL) == Some(part.name())
-                && created(secret) < changed
-                && created(pod) <= changed
-                && pod.annotation(KEYS) != Some(&keys)
-                && !pod.is_terminating()
-        };
-        let pods: Vec<_> = self.objects.of(&POD).filter(is_behind).map(|pod| pod.name().to_owned()).collect();
-        for pod in pods {
-            let patch = json!({"metadata": {"annotations": {KEYS: keys}}});
-            match self.objects.api(&POD).merge_patch::<Value>(&pod, &patch).await {
-                Err(error) if error.is_not_found() => {}
-                result => drop(result.with_context(|| format!("cannot annotate the pod {pod}"))?),
-            }
-            self.objects.changes.push(("updated", format!("Pod {pod}")));
-        }
-        Ok(())
-    }
-}
-
-/// The server writes all times alike, so they compare as text.
-fn created(object: &Value) -> &str {
-    object.str_at(&["metadata", "creationTimestamp"])
 }

@@ -28,6 +28,11 @@ impl Standalone {
 
     /// With these controllers too, beside those that only keep house.
     pub fn with_controllers(sandbox: &Sandbox, bin_dir: &Path, controllers: &[&str]) -> Self {
+        Self::with_arguments(sandbox, bin_dir, controllers, &[])
+    }
+
+    /// And with these arguments for the API server.
+    pub fn with_arguments(sandbox: &Sandbox, bin_dir: &Path, controllers: &[&str], arguments: &[String]) -> Self {
         let hosts = [Ipv4Addr::LOCALHOST.to_string()];
         let listeners = [(); 4].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
         let [client, peer, api, health] = listeners.map(|listener| listener.local_addr().unwrap());
@@ -48,7 +53,7 @@ impl Standalone {
             ApiServer { role: Role::BareMember, pki: pki.clone(), listen: api, etcd: etcd.access("/registry") };
         let manager = ControllerManager { role: Role::BareMember, pki, listen: health, leader_elect: false };
         this.run(sandbox, &servers()["etcd"], &etcd.component());
-        this.run(sandbox, &bin_dir.join("kube-apiserver"), &server.component());
+        this.run(sandbox, &bin_dir.join("kube-apiserver"), &server.component().with(arguments));
         eventually("the standalone API server", || Ok(block_on(this.cluster.client.get("/readyz", "*/*"))?));
         let mut manager = manager.component();
         manager.args.extend(controllers.iter().map(|name| format!("--controllers={name}")));

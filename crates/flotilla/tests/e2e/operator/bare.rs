@@ -20,7 +20,7 @@ fn karmada(name: &str, spec: &str) -> String {
 /// How many writes the server has been sent for the operator's kinds, those that changed nothing included.
 fn writes(cluster: &Cluster) -> u64 {
     let page = String::from_utf8(block_on(cluster.client.get("/metrics", "*/*")).unwrap().into()).unwrap();
-    let kinds = ["karmadas", "deployments", "statefulsets", "services", "secrets", "configmaps", "pods"];
+    let kinds = ["karmadas", "deployments", "statefulsets", "services", "secrets", "configmaps", "pods", "cronjobs"];
     let counts = page.lines().filter(|line| {
         line.starts_with("apiserver_request_total")
             && kinds.iter().any(|kind| line.contains(&format!("resource=\"{kind}\"")))
@@ -67,6 +67,11 @@ fn an_air_gapped_karmada_on_1_20_settles_and_a_second_pass_writes_nothing() {
         );
     }
     cluster.expect_event("karmada", "the control plane is ready");
+    cluster.expect_event("karmada", "the only copy of its data is on the disk of the node node");
+    cluster.patch("Karmada", "karmada", "{spec: {backup: {schedule: '@daily', claimName: backups}}}");
+    cluster.expect("CronJob", "karmada-backup", "{apiVersion: batch/v1beta1}");
+    cluster.expect_event("karmada", "until the PersistentVolumeClaim backups exists");
+    cluster.expect("Karmada", "karmada", "{status: {observedGeneration: 2}}");
     operator.expect("/metrics", "certificate_expiry_timestamp_seconds{namespace=\"karmada-system\",name=\"karmada\"}");
 
     let port =
@@ -99,7 +104,8 @@ fn an_air_gapped_karmada_on_1_20_settles_and_a_second_pass_writes_nothing() {
     let first = lasting();
     remove(cluster, cluster, "karmada");
     assert_eq!(
-        [cluster.list("Deployment"), cluster.list("StatefulSet"), cluster.list("Service")].concat(),
+        [cluster.list("Deployment"), cluster.list("StatefulSet"), cluster.list("Service"), cluster.list("CronJob")]
+            .concat(),
         [Value::Null; 0]
     );
     assert!(first.iter().all(Value::is_string) && lasting() == first, "the keys must outlive the Karmada");
@@ -134,7 +140,7 @@ fn the_operator_refuses_by_name_uses_a_remote_host_and_keeps_its_crd() {
             [home, remote].map(|it| it.get("Secret", &format!("{name}-karmada-admin-config")).unwrap());
         assert_eq!(copy["data"], original["data"]);
     }
-    assert_eq!((home.list("Deployment").len(), remote.list("Deployment").len()), (0, 6));
+    assert_eq!((home.list("Deployment").len(), remote.list("Deployment").len()), (0, 8));
     home.patch("Karmada", "a", "{spec: {hostCluster: null}}");
     home.expect_condition("Karmada", "a", "Ready", false, "cannot move");
 

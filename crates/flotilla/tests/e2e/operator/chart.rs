@@ -34,6 +34,8 @@ fn values_without_meaning_are_refused_by_name_and_text_stays_text() {
             ("webhook.image.tag=a", "image"),
             ("certs.auto.rsaSize=3072", "rsaSize"),
             ("apiServer.image.tag=v1.27.9", "needs Kubernetes 1.28 or later"),
+            ("backup.schedule=@daily", "needs backup.claimName"),
+            ("backup.claimName=a", "needs backup.schedule"),
             ("etcd.mode=external", "etcd.external.servers"),
         ] {
             template(&format!("--set image=a,{value}")).fails(name);
@@ -43,12 +45,17 @@ fn values_without_meaning_are_refused_by_name_and_text_stays_text() {
         let kinds = Vec::from_iter(objects(&agent.succeeds().stdout).iter().map(|it| it.kind().to_owned()));
         assert_eq!(kinds, ["ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Deployment"]);
         let text = "two\nlines: {{ .Release }} \"# on";
-        let values =
-            json!({"image": "a", "apiServer": {"extraCommandArgs": {"a": text}, "maxRequestsInflight": 1_000_000}});
+        let values = json!({"image": "a", "apiServer": {"extraCommandArgs": {"a": text}, "maxRequestsInflight": 1_000_000},
+                "etcd": {"internal": {"extraCommandArgs": {"quota-backend-bytes": 8_000_000_000_u64}}},
+                "backup": {"schedule": "0 3 * * *", "claimName": "backups"}});
         fs::write(host.path("values.json"), values.to_string()).unwrap();
         let karmada = objects(&template("-f values.json -s templates/karmada.yaml").succeeds().stdout).remove(0);
         let flags = &karmada["spec"]["components"]["karmadaAPIServer"]["extraArgs"];
         assert_eq!(*flags, json!({"a": text, "max-requests-inflight": "1000000"}));
+        assert_eq!(karmada["spec"]["backup"], json!({"schedule": "0 3 * * *", "claimName": "backups", "keep": 7}));
+        // Neither replicas nor storage, so that the operator chooses them.
+        let etcd = json!({"imageRepository": "registry.k8s.io/etcd", "volumeData": {}, "extraArgs": {"quota-backend-bytes": "8000000000"}});
+        assert_eq!(karmada["spec"]["components"]["etcd"]["local"], etcd);
     }
 }
 

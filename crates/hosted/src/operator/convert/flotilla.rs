@@ -68,6 +68,7 @@ impl Conversion {
         }
         let (pods, refusals) = (self.merge(&sources), self.problems.len());
         self.installation.flotilla = self.workload(MANAGER, &pods, image.into());
+        self.unset.flotilla = pods.replicas.is_none();
         self.problems.truncate(refusals);
         self.flags(&sources);
         self.gates(&sources, &spec.feature_gates);

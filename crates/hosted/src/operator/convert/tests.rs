@@ -32,7 +32,8 @@ fn components(text: &str) -> Value {
 
 #[test]
 fn an_empty_spec_is_the_default_installation_with_the_operators_image() {
-    let Conversion { installation, superseded, problems } = converted(json!({}));
+    let Conversion { installation, unset, superseded, problems } = converted(json!({}));
+    assert_eq!(unset, Unset::ALL);
     let flotilla = Workload::of("example/flotilla:7");
     let expected = Installation { namespace: "ns".into(), manager: Manager::Operator, flotilla, ..Default::default() };
     assert_eq!((installation, superseded, problems), (expected, vec![], vec![]));
@@ -75,6 +76,12 @@ fn fields_carry_over() {
             "/flotilla/extraArgs",
             "[--skipped-propagating-apis=a]",
         ),
+        (
+            components("etcd: {local: {extraArgs: {quota-backend-bytes: '9'}}}"),
+            "/etcd/local/workload/extraArgs",
+            "[--quota-backend-bytes=9]",
+        ),
+        (parse("backup: {schedule: '@daily', claimName: c}"), "/backup", "{schedule: '@daily', keep: 7, claim: c}"),
         (components("karmadaSearch: {}"), "/addons", "karmada-search: [--addons=karmada-search]"),
     ];
     for (spec, pointer, expected) in cases {
@@ -107,6 +114,9 @@ fn what_has_no_effect_is_listed() {
 fn what_cannot_be_done_is_refused_by_name() {
     let cases = [
         (parse("hostCluster: {apiEndpoint: host.example}"), "hostCluster.secretRef.name"),
+        (parse("backup: {schedule: nightly, claimName: c}"), "spec.backup.schedule"),
+        (parse("backup: {schedule: '0 3 * * *', claimName: c, keep: -1}"), "spec.backup.keep"),
+        (parse("backup: {schedule: '0 3 * * *', claimName: ''}"), "spec.backup.claimName"),
         (parse("featureGates: {Failovr: true}"), "featureGates[Failovr]"),
         (parse("customCertificate: {leafCertValidity: soon}"), "leafCertValidity"),
         (parse("customCertificate: {leafCertValidity: -1h}"), "leafCertValidity"),

@@ -11,7 +11,7 @@ fn stepped(at: usize, state: State) -> Outcome {
         std::cmp::Ordering::Greater => State::Pending,
     };
     let stages = Stage::ALL.into_iter().enumerate().map(|(index, stage)| (stage, state_of(index))).collect();
-    Outcome::Stepped(Report { stages, admin_secret: "admin".into(), ..Report::default() })
+    Outcome::Stepped(Report { stages, admin_secret: "admin".into(), ..Report::default() }.into())
 }
 
 fn ready() -> Outcome {
