@@ -16,11 +16,12 @@ use serde_json::{Value, json};
 
 use super::lending::{FIRST_PORT, LISTENING, receive};
 use crate::objects::Objects;
-use crate::{Installation, Part, State, Workload, pod};
+use crate::{Installation, Part, State, Workload, host_rules, pod};
 
 const VOLUME_PATH: &str = "/backups";
 /// It ends by itself, in case the command is killed.
 const LIFETIME_SECONDS: i64 = 3600;
+const ADAPTING_PATIENCE: Duration = Duration::from_secs(35);
 const START_PATIENCE: Duration = Duration::from_secs(180);
 
 pub(super) struct Aide {
@@ -36,6 +37,7 @@ impl Aide {
         servers: &[String],
         progress: &dyn Progress,
     ) -> Result<Self> {
+        let installation = &adapted(client, installation).await?;
         let pod = manifest(installation, &installation.api_server, "relay", servers, None);
         Self::start(client, installation, &pod, progress).await
     }
@@ -84,6 +86,15 @@ impl Aide {
     }
 }
 
+/// With what this host asks of pods, which is not yet recorded if nothing is installed.
+async fn adapted(client: &Client, installation: &Installation) -> Result<Installation> {
+    let objects = Objects::read(client, installation).await?;
+    let record = objects.record()?.unwrap_or_default();
+    let learn = async || host_rules::learn(&objects, installation, &record).await?.context("it has no user ids yet");
+    let host_rules = wait::until("the namespace", ADAPTING_PATIENCE, learn).await?;
+    Ok(Installation { host_rules, ..installation.clone() })
+}
+
 /// It has none of the installation's labels, so that no reconcile counts or deletes it.
 fn manifest(installation: &Installation, like: &Workload, task: &str, args: &[String], claim: Option<&str>) -> Value {
     let Workload { image, image_pull_policy, .. } = installation.flotilla.clone();
@@ -124,6 +135,7 @@ pub async fn fetch(
     syntax::dns_subdomain(claim).map_err(|why| anyhow!("the claim {why}"))?;
     let found = client.api(&CLAIM, namespace).get::<Value>(claim).await?;
     found.with_context(|| format!("there is no claim {claim} in the namespace {namespace}"))?;
+    let installation = &adapted(client, installation).await?;
     let pod = manifest(installation, &installation.flotilla, "offer-backups", &[VOLUME_PATH.into()], Some(claim));
     let aide = Aide::start(client, installation, &pod, progress).await?;
     let received = async { receive(forward::open(client, namespace, &aide.pod, FIRST_PORT).await?, name).await }.await;
