@@ -70,6 +70,13 @@ pub struct BindingSpec {
     pub workload_affinity_groups: Option<WorkloadAffinityGroups>,
 }
 
+impl BindingSpec {
+    /// Every component with all its replicas.
+    pub fn whole_set(&self) -> Vec<TargetComponent> {
+        self.components.iter().map(|it| TargetComponent { name: it.name.clone(), replicas: it.replicas }).collect()
+    }
+}
+
 /// The object on the control plane that is propagated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -141,6 +148,23 @@ pub struct ComponentReplicaRequirements {
 pub struct TargetCluster {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: i32,
+    /// The parts of a workload that run there, which are always all of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub components: Vec<TargetComponent>,
+}
+
+impl TargetCluster {
+    pub fn new(name: impl Into<String>, replicas: i32) -> Self {
+        Self { name: name.into(), replicas, components: Vec::new() }
+    }
+}
+
+/// One part of a workload in a chosen cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetComponent {
+    pub name: String,
     pub replicas: i32,
 }
 

@@ -139,6 +139,10 @@ pub mod annotation {
     pub const REQUESTED_BY: &str = "flotilla.io/requested-by";
     /// On what is stored for a rollout policy: that policy, as `NAMESPACE/NAME`.
     pub const ROLLOUT_POLICY: &str = "flotilla.io/rollout-policy";
+    /// On a Work, binding or template that stays as Karmada left it: what that lasts for. Never propagated.
+    pub const INHERITED: &str = "flotilla.io/inherited";
+    /// On an inherited Work: the fields that we would send otherwise.
+    pub const HELD_BACK: &str = "flotilla.io/held-back";
     /// On a binding that a rollout keeps beyond its template: the UIDs of the deleted templates, oldest first.
     pub const DELETED_TEMPLATES: &str = "flotilla.io/deleted-templates";
 }

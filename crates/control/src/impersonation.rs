@@ -3,7 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
-use flotilla_api::{accounts, keys::label, names, resources, work::Work};
+use flotilla_api::{
+    accounts,
+    keys::{annotation, label},
+    names, resources,
+    work::Work,
+};
 use flotilla_object::ObjectMeta;
 use flotilla_plan::{
     apply::removal::Cause,
@@ -85,6 +90,12 @@ async fn reconcile(cx: Arc<Context>, grants: Arc<Grants>, name: String) -> Resul
     let grantees = Grantees::of(&name, roles.iter().map(Arc::as_ref), bindings.iter().map(Arc::as_ref));
 
     let namespace = names::execution_namespace(&name);
+    // Karmada's role serves until somebody's access changes.
+    let karmadas =
+        cx.works.get(&Key::new(&namespace, &impersonation::karmadas_work())).map(|it| it.parse()).transpose()?;
+    if karmadas.is_some_and(|work| work.metadata.annotation(annotation::INHERITED) == Some(&grantees.digest())) {
+        return Ok(());
+    }
     let (mut others, mut are_applied) = (grants.works.keys(&namespace), true);
     for manifest in impersonation::manifests(&cx.plane_id, &cluster.0, &grantees).into_iter().flatten() {
         let key = Key::new(&namespace, &impersonation::work_name(&manifest));

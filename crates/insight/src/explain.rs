@@ -10,6 +10,7 @@ mod rollout;
 mod room;
 mod scheduling;
 mod symptom;
+pub mod takeover;
 #[cfg(test)]
 mod tests;
 
@@ -128,6 +129,7 @@ pub fn explain(world: &World, template: &Value, clues: &Clues) -> Explanation {
     rollout::tell(&case, &mut story);
     pause::tell_strays(&case, &mut story);
     delivery::tell(&case, &mut story);
+    takeover::tell(&case, &mut story);
     story.estimated = scene.estimated.take();
     story
 }

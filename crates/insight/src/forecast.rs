@@ -5,6 +5,8 @@
 
 mod compare;
 mod execute;
+#[cfg(test)]
+mod inherited;
 pub mod mask;
 mod member;
 pub mod merge;
@@ -147,6 +149,14 @@ pub fn forecast(world: &World, changes: &[Change]) -> serde_json::Result<(Foreca
     }
     let objects = main.add_staged(changes, objects)?;
     Ok((Forecast { control_plane, objects, unknown: main.unknown.into_iter().collect() }, main.consulted))
+}
+
+/// What controllers that start on this world would do.
+pub fn start(world: &World) -> serde_json::Result<(Forecast, Consulted)> {
+    let mut trial = Trial::run(world, &[], true)?;
+    trial.pass_over_all();
+    let objects = trial.compare(&[]);
+    Ok((Forecast { objects, unknown: trial.unknown.into_iter().collect(), ..Forecast::default() }, trial.consulted))
 }
 
 /// The world as the controllers would leave it.

@@ -121,6 +121,14 @@ impl Sample {
         self.and(|world| world.edit_works(&web(), |works| edit(&mut works[0])))
     }
 
+    /// Has the controllers look at everything, as after a start.
+    pub fn restart(self) -> Self {
+        let changes = Vec::from_iter(
+            self.world.templates.values().flatten().map(|it| Change { before: None, after: Value::clone(it) }),
+        );
+        Self { world: forecast::settled(&self.world, &changes).unwrap(), ..self }
+    }
+
     /// Has the controllers look at `web` again.
     pub fn again(self) -> Self {
         let web = self.stored.iter().rfind(|it| it.name() == "web").unwrap().clone();

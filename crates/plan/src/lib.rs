@@ -13,12 +13,14 @@
 //!
 //! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`reason`] words what it says.
 //! [`interpret`] tells every stage what an object of each kind means. [`rollout`], [`scale`], [`services`] and
-//! [`cluster`] decide for the other controllers. [`pause`] says when nothing is written to a member.
+//! [`cluster`] decide for the other controllers. [`pause`] says when nothing is written to a member. [`inherit`] keeps
+//! what was taken over from Karmada as it is.
 
 pub mod admit;
 pub mod apply;
 pub mod claim;
 pub mod cluster;
+pub mod inherit;
 pub mod interpret;
 pub mod pass;
 pub mod pause;

@@ -49,6 +49,7 @@ pub use self::{
 };
 use crate::{
     claim::bind,
+    inherit,
     place::{handover::Stay, schedule::Outcome},
     reason::{Behind, Hold, Notice, Problems, Wait},
     report::verdict::Delivery,
@@ -101,7 +102,9 @@ pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecisi
     if hold.is_none() {
         scheduling = snapshot.schedule(&mut binding, progress.may_evict, &mut agenda);
         snapshot.fall_back(&mut binding, scheduling.as_ref());
-        snapshot.deschedule(&mut binding, scheduling.as_ref(), &mut agenda);
+        if !inherit::placement::is_kept(&binding) {
+            snapshot.deschedule(&mut binding, scheduling.as_ref(), &mut agenda);
+        }
         hold = snapshot.keep_to_quota(&mut binding);
         agenda.assumptions = snapshot.assumptions(&binding, hold.is_some());
     }

@@ -7,7 +7,7 @@ mod notice;
 
 use std::{collections::BTreeMap, fmt};
 
-use flotilla_api::resources;
+use flotilla_api::{binding::TargetCluster, resources};
 
 pub use self::{
     gate::{Behind, Gate},
@@ -90,6 +90,10 @@ impl fmt::Display for Problem {
 pub enum Wait {
     NoPolicy,
     LazyPolicy,
+    /// Karmada did not send it, and it has not changed since the takeover.
+    Skipped,
+    /// It stays where Karmada placed it. With the clusters that we would choose.
+    Inherited(Vec<TargetCluster>),
     /// It has a binding, and no policy any more.
     PolicyLost,
     SchedulingSuspended,
@@ -112,6 +116,15 @@ impl fmt::Display for Wait {
         match self {
             Self::NoPolicy => f.write_str("no policy selects it, so it goes to no cluster"),
             Self::LazyPolicy => f.write_str("its policy is lazy, and takes effect when the object next changes"),
+            Self::Skipped => f.write_str("Karmada did not send it, so it is sent when it next changes"),
+            Self::Inherited(instead) => {
+                let share = |it: &TargetCluster| match it.replicas {
+                    0 => it.name.clone(),
+                    replicas => format!("{}:{replicas}", it.name),
+                };
+                let instead = Vec::from_iter(instead.iter().map(share)).join(",");
+                write!(f, "it stays where Karmada placed it until it next changes; Flotilla would choose {instead}")
+            }
             Self::PolicyLost => {
                 f.write_str("no policy selects it any more: its copies keep running, and edits are not passed on")
             }

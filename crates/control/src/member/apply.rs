@@ -17,6 +17,7 @@ use flotilla_plan::{
         ownership::{self, Owner},
         retain,
     },
+    inherit,
     interpret::Interpreter,
     pause::{restore, withheld},
     report::verdict,
@@ -221,7 +222,15 @@ impl<'a> Applier<'a> {
         self.member.check_copy(self.work, self.observed.as_ref()).await?;
         let interpreter = &*self.member.courier.interpreter;
         let _permit = interpreter.copy_permit(&self.manifest).await;
-        Ok(apply::step(interpreter, &self.manifest, &self.digest, self.observed.as_ref(), self.last)?)
+        let step = apply::step(interpreter, &self.manifest, &self.digest, self.observed.as_ref(), self.last)?;
+        let is_karmadas =
+            inherit::work::is_inherited(self.work) && self.last.is_none_or(|it| it.applied_digest.is_empty());
+        let is_met = |copy: &Value| is_karmadas && inherit::work::is_met(interpreter, &self.manifest, copy);
+        Ok(if matches!(step, Step::Update(_)) && self.observed.as_ref().is_some_and(is_met) {
+            Step::Keep
+        } else {
+            step
+        })
     }
 
     fn is_suspended(&self) -> bool {

@@ -27,6 +27,9 @@ pub(super) fn tell(case: &Case, story: &mut Explanation) {
             advice,
         );
     }
+    if case.decided.agenda.waits.contains(&Wait::Skipped) {
+        return story.add(State::Waiting, Wait::Skipped.to_string(), "change the object, if only by a label.");
+    }
     let Some(choice) = world.choose(template) else { return unclaimed(case, story) };
     let claim = Claim::of(choice.winner.policy);
     let rivals = choice.passed_over.iter().map(|rival| Step::new(State::Note, passed_over(rival, &choice)));

@@ -113,6 +113,11 @@ impl<'a> Trial<'a> {
         bound.into_iter().for_each(|id| self.wake(id));
     }
 
+    pub fn pass_over_all(&mut self) {
+        self.due.extend(self.world.templates.keys().cloned());
+        self.settle();
+    }
+
     fn settle(&mut self) {
         let mut passes = BTreeMap::<Identity, usize>::new();
         // A dependency has a few passes for each template that needs it.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::{
+    keys::annotation,
     names::Identity,
     policy::{ActivationPreference, Policy, ResourceSelector},
 };
@@ -43,6 +44,9 @@ pub fn unbound(fleet: &Fleet, bound: &BTreeSet<Identity>) -> Vec<Problem> {
         };
         let why = match policy.spec.dependent_overrides.iter().find(|name| !exists(name)) {
             Some(name) => format!("waits for the override {name}"),
+            None if template.annotation(annotation::INHERITED).is_some() => {
+                "waits for it to change, since Karmada did not send it".into()
+            }
             None if policy.spec.activation_preference == Some(ActivationPreference::Lazy) => {
                 "is lazy, and waits for it to change".into()
             }

@@ -20,6 +20,11 @@ pub(super) fn rules(object: &Value, _: Option<&Value>, findings: &mut Findings) 
     for (at, cluster) in each("spec.clusters", &spec.clusters) {
         findings.check(format!("{at}.name"), references::cluster_name(&cluster.name));
         findings.at_least(format!("{at}.replicas"), cluster.replicas, 0);
+        let (listed, whole) = (&cluster.components, spec.whole_set());
+        if !listed.is_empty() && (listed.len() != whole.len() || !whole.iter().all(|it| listed.contains(it))) {
+            let why = "a cluster runs all of spec.components, with all their replicas; list those, or none";
+            findings.refuse(format!("{at}.components"), why);
+        }
     }
     findings.unique("spec.components", spec.components.iter().map(|component| &component.name));
     if let Some(placement) = &spec.placement {

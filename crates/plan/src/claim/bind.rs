@@ -1,7 +1,7 @@
 //! The binding that a template and its policy call for, and when a lazy policy takes effect.
 
 use flotilla_api::{
-    binding::{Binding, BindingSpec, BindingSuspension, ObjectReference, WorkloadAffinityGroups},
+    binding::{Binding, BindingSpec, BindingSuspension, ObjectReference, TargetCluster, WorkloadAffinityGroups},
     keys::{annotation, finalizer, label},
     policy::{
         ActivationPreference, DEFAULT_SCHEDULER, Placement, Policy, SpreadConstraint, SpreadField, WorkloadAffinityTerm,
@@ -190,6 +190,14 @@ pub fn is_divided(spec: &BindingSpec) -> bool {
 /// The placement that the binding's clusters were chosen for.
 pub fn applied_placement(binding: &Binding) -> Option<Placement> {
     serde_json::from_str(binding.metadata.annotation(annotation::APPLIED_PLACEMENT)?).ok()
+}
+
+/// Where Karmada has listed the components that each cluster runs, that is kept true: every cluster runs them all.
+pub fn place_on(Binding { spec, .. }: &mut Binding, mut clusters: Vec<TargetCluster>) {
+    if spec.clusters.iter().any(|target| !target.components.is_empty()) {
+        clusters.iter_mut().for_each(|target| target.components = spec.whole_set());
+    }
+    spec.clusters = clusters;
 }
 
 pub fn record_placement(binding: &mut Binding) {

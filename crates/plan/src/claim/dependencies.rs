@@ -162,7 +162,7 @@ pub fn require(binding: &mut Binding, needs: &[&Need]) -> Option<String> {
     spec.required_by.extend(parents.into_iter().map(|((namespace, name), clusters)| BindingSnapshot {
         namespace: namespace.clone(),
         name: name.clone(),
-        clusters: clusters.into_iter().map(|name| TargetCluster { name: name.clone(), replicas: 0 }).collect(),
+        clusters: clusters.into_iter().map(|name| TargetCluster::new(name, 0)).collect(),
     }));
 
     let first = needs.first().filter(|_| spec.placement.is_none())?;

@@ -7,7 +7,7 @@ use flotilla_api::cluster::Cluster;
 use flotilla_api::keys::{finalizer, label};
 use flotilla_api::names::{self, Identity};
 use flotilla_api::work::Work;
-use flotilla_object::{ObjectExt, ObjectMeta};
+use flotilla_object::{ObjectExt, ObjectMeta, digest};
 use serde_json::{Value, json};
 
 use crate::render;
@@ -51,6 +51,10 @@ impl Grantees {
         self.groups.contains(group) && !IMPLIED_GROUPS.contains(&group)
     }
 
+    pub fn digest(&self) -> String {
+        digest(&self.rules())
+    }
+
     fn rules(&self) -> Vec<Value> {
         let rule = |resources: &[&str]| json!({"apiGroups": [""], "resources": resources, "verbs": ["impersonate"]});
         let groups = self.groups.iter().filter(|group| self.passes(group)).cloned().collect();
@@ -79,6 +83,11 @@ fn opens(rule: &Value, cluster: &str) -> bool {
 /// The name of the Work that holds one of the [`manifests`].
 pub fn work_name(manifest: &Value) -> String {
     names::work(&Identity::of(manifest))
+}
+
+/// The name of the Work that holds the role which Karmada made for the same purpose.
+pub fn karmadas_work() -> String {
+    names::work(&Identity::new(&format!("{RBAC}/v1"), "ClusterRole", "", names::IMPERSONATOR))
 }
 
 /// The role and its binding; `None` for a cluster that has no impersonator.

@@ -12,6 +12,7 @@ use crate::{
         inert, selector,
         skip::Skips,
     },
+    inherit,
     reason::Notice,
     scale::member_hpa,
 };
@@ -24,7 +25,7 @@ pub(super) enum State {
 
 pub(super) struct Claimed {
     pub content: Content,
-    /// The policy is lazy, and the template has not changed since.
+    /// The policy is lazy, or Karmada did not act on it, and the template has not changed since.
     pub dormant: bool,
 }
 
@@ -97,13 +98,19 @@ impl Snapshot<'_> {
         let salt = template.annotation(annotation::SALT).filter(|salt| !salt.is_empty());
         let new_salt = (salt.is_none() && content::is_secret(template) && was_claimed).then(|| around.new_id());
         let content = Content::of(template, salt.or(new_salt.as_deref()));
-        let dormant = self.policy().is_some_and(|policy| bind::is_dormant(policy, template, &content, self.binding));
+        let is_skipped = inherit::is_skipped(template);
+        let dormant =
+            self.policy().is_some_and(|it| is_skipped || bind::is_dormant(it, template, &content, self.binding));
         let awaiting = (dormant && self.binding.is_none()).then_some(content.plain.as_str());
         let mut patch = Claim::patch(self.policy().map(Claim::of).as_ref(), awaiting, template);
-        let news = patch.as_ref().and_then(|_| self.claim_news(dormant));
+        let news = patch.as_ref().and_then(|_| self.claim_news(dormant && !is_skipped));
+        let conditional = || json!({"metadata": {"resourceVersion": template.resource_version()}});
         if let Some(salt) = new_salt {
-            let conditional = || json!({"metadata": {"resourceVersion": template.resource_version()}});
             patch.get_or_insert_with(conditional).set_annotation(annotation::SALT, &salt);
+        }
+        if !is_skipped && template.annotation(annotation::INHERITED).is_some() {
+            let mark = ["metadata", "annotations", annotation::INHERITED];
+            patch.get_or_insert_with(conditional).set_at(&mark, Value::Null);
         }
         match patch.filter(|_| is_open(Edit::Claim)) {
             Some(patch) => unsettled(Edit::Claim, patch, Vec::from_iter(news)),

@@ -42,7 +42,7 @@ impl Snapshot<'_> {
         binding.spec.clusters = relief.clusters;
     }
 
-    fn stranded(&self, TargetCluster { name, replicas: share }: &TargetCluster) -> Option<Stranded> {
+    fn stranded(&self, TargetCluster { name, replicas: share, .. }: &TargetCluster) -> Option<Stranded> {
         let (replicas, work) = (self.around.stranded(name, *share), self.work_in(name)?);
         // A cluster that a lower share would not reach, or whose news is old, is left alone.
         let follows = self.is_ready(name) && work.spec.suspend_dispatching != Some(true) && verdict::attempt(work)?.0;

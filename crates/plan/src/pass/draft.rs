@@ -17,6 +17,7 @@ use crate::{
         Claim, bind,
         dependencies::{self, Need},
     },
+    inherit,
     reason::{Hold, Notice, Wait},
     scale::member_hpa,
 };
@@ -40,11 +41,18 @@ impl Snapshot<'_> {
         let needs: Vec<&Need> = needs.into_iter().chain(&lost).collect();
 
         let active = self.policy().filter(|_| !claimed.dormant);
-        agenda.waits.extend(self.is_put_off(claimed).then_some(Wait::LazyPolicy));
+        let is_skipped = inherit::is_skipped(self.template);
+        agenda.waits.extend(if is_skipped {
+            Some(Wait::Skipped)
+        } else {
+            self.is_put_off(claimed).then_some(Wait::LazyPolicy)
+        });
         let is_wanted = active.is_some() || !needs.is_empty();
         let Some(mut binding) = stored.cloned().or_else(|| is_wanted.then(|| self.blank_binding(active.is_some())))
         else {
-            agenda.waits.extend((self.policy.is_none() && !self.is_automatic()).then_some(Wait::NoPolicy));
+            agenda
+                .waits
+                .extend((self.policy.is_none() && !self.is_automatic() && !is_skipped).then_some(Wait::NoPolicy));
             return None;
         };
         match is_held(self.covers, self.id) {

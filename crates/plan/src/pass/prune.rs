@@ -11,6 +11,7 @@ use super::{Agenda, Removal, Snapshot, Write, snapshot::is_leaving};
 use crate::{
     apply::removal::{self, Cause},
     claim::{bind, dependencies},
+    inherit,
     place::{
         failover,
         handover::{self, Handover, Stay},
@@ -51,7 +52,8 @@ impl<'a> Snapshot<'a> {
                 None => pruning.removed.push((work.clone(), if task.is_some() { Cause::Purged } else { Cause::Moved })),
             }
         }
-        pruning.staying.extend(handover.holding().map(|(name, stay)| (name.into(), stay)));
+        let holding = handover.holding().filter(|_| !inherit::placement::is_kept(binding));
+        pruning.staying.extend(holding.map(|(name, stay)| (name.into(), stay)));
         pruning.staying.sort_by(|a, b| a.0.cmp(&b.0));
         pruning
     }

@@ -9,6 +9,7 @@ use super::{Snapshot, staging::Staging};
 use crate::{
     apply::removal,
     claim::bind,
+    inherit,
     place::{
         failover,
         handover::{Handover, Share},
@@ -62,7 +63,10 @@ impl<'a> Snapshot<'a> {
                 Some(_) if is_held => existing.map(render::scrubbed).ok_or(Problem::Held),
                 Some(_) if existing.is_none() && self.is_finished() => Err(Problem::Finished),
                 Some(cluster) => {
-                    let share = handover.as_ref().map(|it| it.share(name)).unwrap_or_default();
+                    let share = match existing.filter(|_| binding.is_some_and(inherit::placement::is_kept)) {
+                        Some(work) => inherit::work::share(work),
+                        None => handover.as_ref().map(|it| it.share(name)).unwrap_or_default(),
+                    };
                     let place = Place { cluster, binding, share, siblings: &siblings };
                     match staging {
                         Some(staging) => self.render_staged(staging, place),
@@ -92,7 +96,7 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Work, RenderError> {
         let name = cluster.metadata.name.as_str();
         let existing = siblings.iter().copied().find(|work| names::cluster_of(&work.metadata.namespace) == Some(name));
-        render::work(&render::Input {
+        let input = render::Input {
             interpreter: self.around.interpreter(),
             template,
             binding,
@@ -105,7 +109,14 @@ impl<'a> Snapshot<'a> {
             siblings,
             name: &existing.map_or_else(|| self.free_work_name(name), |work| work.metadata.name.clone()),
             new_id: &self.around.new_id(),
-        })
+        };
+        let ours = render::work(&input)?;
+        let Some(inherited) = existing.filter(|work| inherit::work::is_inherited(work)) else { return Ok(ours) };
+        let before = match inherit::work::share(inherited) {
+            had if had == (Share { takes_over: false, ..share }) => Some(ours.clone()),
+            had => render::work(&render::Input { share: had, ..input }).ok(),
+        };
+        Ok(inherit::work::keep(inherited, &input, before.as_ref(), ours))
     }
 
     /// What is known of each of the binding's clusters, and of those that have done their share of a Job still running.

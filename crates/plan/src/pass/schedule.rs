@@ -19,6 +19,7 @@ use super::{Agenda, Snapshot};
 use crate::{
     apply::removal,
     claim::bind,
+    inherit,
     place::{
         capacity::{self, Demand, FreeNodes, Promise},
         failover::{self, Placed},
@@ -46,6 +47,7 @@ pub(super) struct Reserved {
 impl Snapshot<'_> {
     /// Gives the binding its clusters, with the evictions that are due. `None` if it is not ours to schedule now.
     pub(super) fn schedule(&self, binding: &mut Binding, may_evict: bool, agenda: &mut Agenda) -> Option<Outcome> {
+        inherit::placement::expire(binding);
         if bind::is_released(binding) {
             let stays = |name: &str| self.cluster(name).is_some_and(|cluster| !cluster.metadata.is_terminating());
             binding.spec.clusters.retain(|target| stays(&target.name));
@@ -67,11 +69,17 @@ impl Snapshot<'_> {
         }
 
         let decide = |binding: &Binding| self.try_out(binding);
+        let observed = affinity_name.to_owned();
+        if let Some(kept) = inherit::placement::keep(binding, &self.situation(), &decide) {
+            agenda.wake_at(kept.wake);
+            agenda.waits.push(Wait::Inherited(kept.instead));
+            return Some(Outcome::Placed { affinity_name: Some(observed) });
+        }
         let Placed { decision, stuck, paced, wake } = failover::place(binding, &self.situation(), &decide, may_evict);
         agenda.wake_at(wake);
         agenda.waits.extend(paced.into_iter().map(Wait::EvictionPace));
         agenda.waits.extend(wake.filter(|_| stuck.is_none()).map(|end| Wait::Toleration(end.seconds_since(self.now))));
-        binding.spec.clusters = decision.clusters;
+        bind::place_on(binding, decision.clusters);
         if matches!(decision.outcome, Outcome::Placed { .. }) {
             bind::record_placement(binding);
         }
@@ -103,8 +111,7 @@ impl Snapshot<'_> {
                 && !removal::is_left_behind(work)
                 && !render::is_done(work)
         });
-        let target =
-            |(name, work): (&str, _)| TargetCluster { name: name.into(), replicas: handover::given(work).unwrap_or(0) };
+        let target = |(name, work): (&str, _)| TargetCluster::new(name, handover::given(work).unwrap_or(0));
         binding.spec.clusters = standing.map(target).collect();
     }
 

@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use crate::{
     claim::{Ground, dependencies::Need, skip::Skips},
+    inherit,
     interpret::{self, Interpreter},
     pause,
     place::{
@@ -118,7 +119,7 @@ impl<'a> Snapshot<'a> {
 
     /// Whether the template is a Namespace that goes to every cluster, whatever its binding says.
     pub fn is_automatic(&self) -> bool {
-        self.around.skips().is_automatic(self.template)
+        self.around.skips().is_automatic(self.template) && !inherit::is_skipped(self.template)
     }
 
     pub(super) fn policy(&self) -> Option<&'a Policy> {

@@ -186,7 +186,7 @@ fn call_off(binding: &mut Binding, situation: &Situation) {
     for task in over.iter().rev() {
         clusters
             .retain(|target| target.name != task.from_cluster && task.clusters_before_failover.contains(&target.name));
-        clusters.push(TargetCluster { name: task.from_cluster.clone(), replicas: task.replicas.unwrap_or_default() });
+        clusters.push(TargetCluster::new(&task.from_cluster, task.replicas.unwrap_or_default()));
     }
     binding.spec.graceful_eviction_tasks = going_on;
 }

@@ -229,9 +229,6 @@ fn count(replicas: i32) -> u32 {
 }
 
 fn targets(shares: &Shares) -> Vec<TargetCluster> {
-    let target = |(&name, &share): (&&str, &u32)| TargetCluster {
-        name: name.to_owned(),
-        replicas: share.try_into().unwrap_or(i32::MAX),
-    };
+    let target = |(&name, &share): (&&str, &u32)| TargetCluster::new(name, share.try_into().unwrap_or(i32::MAX));
     shares.iter().map(target).collect()
 }

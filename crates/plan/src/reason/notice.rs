@@ -100,7 +100,7 @@ impl fmt::Display for Notice {
             ),
             Self::EvictionStarted(cause) => write!(f, "Moving away: {cause}"),
             Self::EvictionCalledOff(cluster) => write!(f, "It stays on {cluster} after all"),
-            Self::Descheduled(TargetCluster { name, replicas }) => {
+            Self::Descheduled(TargetCluster { name, replicas, .. }) => {
                 write!(f, "Moving replicas that stay unschedulable: {replicas} from {name}")
             }
             Self::Stranded(clusters) => {

@@ -21,6 +21,7 @@ pub(super) fn template(manifest: &mut Value, template: &Value) {
     BINDING_ANNOTATIONS.into_iter().for_each(|key| manifest.remove_annotation(key));
     manifest.remove_annotation(annotation::AWAITING_CHANGE);
     manifest.remove_annotation(annotation::MEMBER_REPLICAS);
+    manifest.remove_annotation(annotation::INHERITED);
     manifest.remove_annotation(annotation::SALT);
     manifest.remove_annotation(annotation::PLANE);
     manifest.remove_annotation(annotation::WRITTEN_FROM);

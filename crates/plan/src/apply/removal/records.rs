@@ -107,7 +107,7 @@ pub fn resume(binding: &mut Binding, works: &[Work], is_placed: bool) {
         binding.metadata.labels.insert(key.into(), id.into());
         if is_placed && !is_left_behind(work) {
             let replicas = handover::given(work).unwrap_or_default();
-            binding.spec.clusters.push(TargetCluster { name: name.into(), replicas });
+            binding.spec.clusters.push(TargetCluster::new(name, replicas));
         }
     }
 }

@@ -42,7 +42,7 @@ impl Fleet {
     fn place(&mut self, shares: [i32; 3]) -> [i32; 3] {
         let targets = NAMES.iter().zip(shares).filter(|(_, share)| *share > 0);
         self.binding.spec.clusters =
-            targets.map(|(name, replicas)| TargetCluster { name: name.to_string(), replicas }).collect();
+            targets.map(|(name, replicas)| TargetCluster::new(name.to_string(), replicas)).collect();
         self.settle()
     }
 
@@ -78,7 +78,7 @@ impl Fleet {
         let clusters = self.clusters.clone();
         let (clusters, works, binding) = (Vec::from_iter(&clusters), self.works.clone(), self.binding.clone());
         let handover = Handover::of(&binding, &Situation { clusters: &clusters, works: &works, now: Time::default() });
-        for TargetCluster { name, replicas } in &binding.spec.clusters {
+        for TargetCluster { name, replicas, .. } in &binding.spec.clusters {
             let (share, ready) = (handover.share(name), self.ready(name));
             let mut work =
                 Work { metadata: ObjectMeta::named(&names::execution_namespace(name), name), ..Work::default() };

@@ -56,10 +56,7 @@ pub fn shunned(binding: &Binding, now: Time) -> BTreeSet<String> {
 
 /// Notes on the binding which clusters lose replicas to `relieved`, and returns them with how many.
 pub fn record_relief(binding: &mut Binding, relieved: &[TargetCluster], now: Time) -> Vec<TargetCluster> {
-    let loss = |it: &TargetCluster| TargetCluster {
-        name: it.name.clone(),
-        replicas: it.replicas.saturating_sub(share(relieved, &it.name)),
-    };
+    let loss = |it: &TargetCluster| TargetCluster::new(&it.name, it.replicas.saturating_sub(share(relieved, &it.name)));
     let losses: Vec<_> = binding.spec.clusters.iter().map(loss).filter(|loss| loss.replicas > 0).collect();
     let mut departures = departures(binding, now);
     departures.extend(losses.iter().map(|loss| (loss.name.clone(), now)));

@@ -84,6 +84,6 @@ fn stranded_replicas_move_as_far_as_there_is_room_and_not_back() {
 
     let (mut binding, now) = (Binding { spec: fleet.spec.clone(), ..Binding::default() }, Time::from_unix(0));
     let losses = record_relief(&mut binding, &fleet.room("b", 9).relieve("a", 3, 0, &[]).unwrap(), now);
-    assert_eq!(losses, [TargetCluster { name: "a".into(), replicas: 3 }]);
+    assert_eq!(losses, [TargetCluster::new("a", 3)]);
     assert_eq!([3599, 3600].map(|later| shunned(&binding, now.plus_seconds(later)).contains("a")), [true, false]);
 }
