@@ -18,6 +18,7 @@ mod init;
 mod interpret;
 mod join;
 mod location;
+mod migrate;
 mod nodes;
 pub mod operator;
 mod output;
@@ -50,6 +51,7 @@ pub enum Command {
     Backup(backup::Args),
     Restore(restore::Args),
     Addons(addons::Args),
+    Migrate(migrate::Args),
     Join(join::Args),
     Unjoin(unjoin::Args),
     #[command(flatten)]
@@ -86,6 +88,7 @@ impl Command {
     pub async fn run(self) -> Result<ExitCode> {
         let done = match self {
             Self::Plan(args) => return Ok(plan::run(args).await),
+            Self::Migrate(args) => return migrate::run(args).await,
             Self::Verb(verb) => return verb.run().await,
             Self::Status(args) => status::run(args).await,
             Self::Rollout(args) => rollout::run(args).await,

@@ -13,9 +13,16 @@ use crate::options::Options;
 
 const RETRY: Duration = Duration::from_secs(5);
 
+impl Options {
+    /// Without the control plane's id.
+    pub fn settings(&self) -> Settings {
+        let Self { skipped_apis, skipped_namespaces, enforce_quota, .. } = self.clone();
+        Settings { skipped_apis, skipped_namespaces, enforce_quota, plane: String::new() }
+    }
+}
+
 pub fn publish(client: &Client, plane: &str, options: &Options) -> Task {
-    let (client, Options { skipped_apis, skipped_namespaces, enforce_quota, .. }) = (client.clone(), options.clone());
-    let settings = Settings { skipped_apis, skipped_namespaces, enforce_quota, plane: plane.into() };
+    let (client, settings) = (client.clone(), Settings { plane: plane.into(), ..options.settings() });
     Task::spawn(async move {
         while let Err(error) = store(&client, &settings).await {
             tracing::debug!(%error, "cannot publish the settings");

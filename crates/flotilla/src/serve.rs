@@ -126,8 +126,14 @@ pub async fn run(args: Args) -> Result<()> {
     let metrics = Metrics::with_queues();
     let client = Client::following(args.kubeconfig.as_deref(), args.context.as_deref(), &metrics).await?;
     let server = Server::start(client.clone(), serving, &metrics).await?;
-    let result = match shutdown.run_until_cancelled(server.registered()).await {
-        Some(_) => flotilla_control::run(client, reconciling, &metrics, shutdown).await,
+    let opening = async {
+        flotilla_migrate::take_over(&client, &reconciling.settings()).await?;
+        server.register().await;
+        Ok(())
+    };
+    let result = match shutdown.run_until_cancelled(opening).await {
+        Some(Ok(())) => flotilla_control::run(client, reconciling, &metrics, shutdown).await,
+        Some(refusal) => refusal,
         None => Ok(()),
     };
     // Admission stops last, because the controllers' final writes may need it.

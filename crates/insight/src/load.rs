@@ -1,5 +1,6 @@
 //! Reads from a control plane what a question needs, and asks it.
 
+mod estate;
 mod members;
 mod rehearsal;
 mod rollouts;
@@ -14,6 +15,7 @@ use flotilla_runtime::{Client, Selection};
 use serde_json::Value;
 
 pub use self::{
+    estate::Estate,
     rehearsal::Manner,
     rollouts::{release_diff, rollout_policy},
     waiting::{Waiting, waiting},

@@ -57,13 +57,15 @@ pub struct Options {
 pub struct Server {
     stage: watch::Sender<Stage>,
     listeners: [Listener; 2],
+    /// Lets the registrar begin.
+    go: CancellationToken,
     registrar: Task,
     stopping: CancellationToken,
     _certificate: Task,
 }
 
 impl Server {
-    /// Starts to listen, and to register in the background. Fails at once on a bad file, a port in use, or an API
+    /// Starts to listen, and writes nothing yet. Fails at once on a bad file, a port in use, or an API
     /// server that is too old.
     pub async fn start(client: Client, options: Options, metrics: &Metrics) -> Result<Self> {
         // One that does not answer yet is waited for, and checked before anything is registered.
@@ -85,11 +87,18 @@ impl Server {
             Listener::start(options.listen, Some(tls), admission::router(client, metrics).merge(apis.router())).await?,
             Listener::start(options.status_listen, None, status).await?,
         ];
-        Ok(Self { stage, listeners, registrar: Task::spawn(registrar.run()), stopping, _certificate: certificate })
+        let go = CancellationToken::new();
+        let allowed = go.clone().cancelled_owned();
+        let registrar = Task::spawn(async {
+            allowed.await;
+            registrar.run().await;
+        });
+        Ok(Self { stage, listeners, go, registrar, stopping, _certificate: certificate })
     }
 
-    /// Waits until the namespaces exist and the API server serves every kind.
-    pub async fn registered(&self) {
+    /// Registers the API from now on, and waits until the namespaces exist and the API server serves every kind.
+    pub async fn register(&self) {
+        self.go.cancel();
         // The channel cannot close, because this holds a sender.
         let _ = self.stage.subscribe().wait_for(|stage| !matches!(stage, Stage::Registering(_))).await;
     }

@@ -7,6 +7,7 @@ use clap::Command;
 const GROUPS: &[(&str, &[&str])] = &[
     ("On this machine", &["demo", "up", "down"]),
     ("Install", &["init", "deinit", "addons", "operator", "m3db", "certs", "image"]),
+    ("Move and recover", &["migrate", "backup", "restore", "pause", "resume"]),
     ("Members", &["join", "unjoin", "token", "register", "unregister", "cordon", "uncordon", "taint"]),
     ("Deploy", &["apply", "plan", "rollout", "promote", "interpret"]),
     ("Look", &["status", "why", "get", "describe", "top", "logs", "exec", "attach", "doctor"]),

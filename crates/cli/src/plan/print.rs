@@ -60,7 +60,7 @@ pub fn text(forecast: &Forecast, style: Style, with_diffs: bool) -> String {
 const ACTIONS: [Action; 6] =
     [Action::Create, Action::Change, Action::Delete, Action::Orphan, Action::Leave, Action::Withhold];
 
-fn object(outcome: &Outcome, style: Style, with_diffs: bool, lines: &mut Vec<String>) {
+pub fn object(outcome: &Outcome, style: Style, with_diffs: bool, lines: &mut Vec<String>) {
     lines.push(style.paint(Colour::Bold, &one_line(&outcome.object.to_string())));
     let placement = if outcome.moves { "moves" } else { "placement" };
     for (label, Shift { before, after }) in [("policy", &outcome.policy), (placement, &outcome.placement)] {

@@ -28,6 +28,7 @@ mod ledger;
 mod local;
 mod m3db;
 mod membership;
+mod migration;
 mod monitoring;
 mod nodes;
 mod operator;

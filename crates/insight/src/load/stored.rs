@@ -39,8 +39,18 @@ pub struct Stored {
 impl Stored {
     /// All but templates and Works. With a `namespace`, that of other namespaces is left out.
     pub async fn read(client: &Client, namespace: &str) -> Result<Self> {
+        Self::read_with(client, namespace, &resources::CLUSTER, None).await
+    }
+
+    /// With Clusters in this version, and with these settings in place of the published ones.
+    pub async fn read_with(
+        client: &Client,
+        namespace: &str,
+        clusters: &ApiResource,
+        given: Option<Settings>,
+    ) -> Result<Self> {
         let needed = [
-            &resources::CLUSTER,
+            clusters,
             &resources::POLICY,
             &resources::CLUSTER_POLICY,
             &resources::OVERRIDE_POLICY,
@@ -51,7 +61,7 @@ impl Stored {
         let served = discovery::fetch(client).await?;
         ensure_plane(client, &served)?;
         let needed = try_join_all(needed.map(|kind| list(client, kind, namespace, Selection::all()))).await?;
-        let (settings, mut unknown) = (settings(client).await, BTreeSet::new());
+        let (settings, mut unknown) = (if given.is_some() { given } else { settings(client).await }, BTreeSet::new());
         if settings.is_none() {
             let name = format!("{}/{}", namespace::SYSTEM, settings::NAME);
             unknown
