@@ -31,6 +31,10 @@ pub fn take_work(work: &mut Value, grantees: impl Fn(&str) -> Grantees) {
     if [label::BINDING_ID, label::CLUSTER_BINDING_ID].iter().any(|key| work.label(key).is_some()) {
         return;
     }
+    // Up to 1.13, this is how Karmada says that a Work only carries a report.
+    if work.label("propagation.karmada.io/instruction") == Some("suppressed") {
+        work.set_at(&["spec", "suspendDispatching"], true);
+    }
     let service = ["multiclusterservice.karmada.io/namespace", "multiclusterservice.karmada.io/name"]
         .map(|key| work.label(key).map(str::to_owned));
     if let ([Some(namespace), Some(name)], true) = (service, is_slice) {
