@@ -28,8 +28,6 @@ const WORKERS: usize = 4;
 const WHILE_BUSY: Duration = Duration::from_millis(200);
 /// For a pass that has failed to tell of its object.
 const WHILE_STALE: Duration = Duration::from_secs(2);
-/// A far time is approached in steps, since a timer cannot hold every one.
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 const LONGEST_CATCHING_UP: Duration = Duration::from_secs(30);
 
 pub struct Context {
@@ -138,7 +136,7 @@ async fn require_current(cx: &Context, key: &Key, uid: Option<&str>) -> Result<(
 }
 
 fn look_again(cx: &Context, key: &Key, decision: &Decision, poll: Option<Duration>) {
-    let timer = decision.wake.map(|time| clock::until(time).min(LONGEST_SLEEP));
+    let timer = decision.wake.map(clock::until);
     let delays = [timer, poll, decision.stale.first().map(|_| WHILE_STALE)];
     if let Some(delay) = delays.into_iter().flatten().min() {
         cx.rollouts.queue().add_after(key.clone(), Priority::Fresh, delay);

@@ -22,9 +22,6 @@ use crate::{
     events::subject,
 };
 
-/// A far time is approached in steps, since a timer cannot hold every one.
-const LONGEST_SLEEP_SECONDS: i64 = 3600;
-
 pub struct Executor<'a> {
     pub cx: &'a Context,
     pub id: &'a Identity,
@@ -78,8 +75,7 @@ impl Executor<'_> {
     }
 
     pub fn again_at(&self, time: Time) {
-        let seconds = time.seconds_since(clock::now()).clamp(0, LONGEST_SLEEP_SECONDS);
-        self.again_after(Duration::from_secs(seconds.unsigned_abs()));
+        self.again_after(clock::until(time));
     }
 
     pub fn tell(&self, notice: &Notice) {
