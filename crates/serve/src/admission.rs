@@ -85,37 +85,37 @@ async fn read(body: Body) -> Result<Bytes, Failure> {
 async fn answer(client: &Client, hook: Hook, body: Body) -> Result<Value, Failure> {
     let body = read(body).await?;
     let stored = scripts::stored(client, hook).await.map_err(|error| unavailable("list customizations", &error))?;
-    let is_ending = matches!(hook, Hook::KeepStoppedRollout) && is_namespace_ending(client, &body).await?;
-    // Megabytes of JSON take long enough to hold up the other requests on this thread.
-    let answer = spawn_blocking(move || review(hook, &body, stored.as_deref(), is_ending)).await;
-    answer.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    let request = aside(move || parse(&body)).await??;
+    let is_ending = matches!(hook, Hook::KeepStoppedRollout) && is_namespace_ending(client, &request.namespace).await?;
+    aside(move || review(hook, &request, stored.as_deref(), is_ending)).await
+}
+
+/// Megabytes of JSON take long enough to hold up the other requests on this thread.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+    spawn_blocking(work).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
 fn unavailable(attempt: &str, error: &ApiError) -> Failure {
     (StatusCode::SERVICE_UNAVAILABLE, format!("cannot {attempt}: {error}"))
 }
 
-/// Whether the review is about an object in a namespace that is being deleted.
-async fn is_namespace_ending(client: &Client, body: &[u8]) -> Result<bool, Failure> {
-    let name = serde_json::from_slice(body).map(|review: Review| review.request.namespace).unwrap_or_default();
+async fn is_namespace_ending(client: &Client, name: &str) -> Result<bool, Failure> {
     if name.is_empty() {
         return Ok(false);
     }
-    let namespace = client.api(&NAMESPACE, "").get::<Value>(&name).await;
+    let namespace = client.api(&NAMESPACE, "").get::<Value>(name).await;
     Ok(namespace.map_err(|error| unavailable("read the namespace", &error))?.is_none_or(|it| it.is_terminating()))
 }
 
-fn review(
-    hook: Hook,
-    body: &[u8],
-    stored: Option<&[Customization]>,
-    is_namespace_ending: bool,
-) -> Result<Value, Failure> {
-    let Review { request } = serde_json::from_slice(body).map_err(|error| {
+fn parse(body: &[u8]) -> Result<Request, Failure> {
+    serde_json::from_slice(body).map(|review: Review| review.request).map_err(|error| {
         // The parser's own message can quote the body, which may hold a Secret.
         let place = format!("line {}, column {}", error.line(), error.column());
         (StatusCode::BAD_REQUEST, format!("the body is not an AdmissionReview with a request: see {place}"))
-    })?;
+    })
+}
+
+fn review(hook: Hook, request: &Request, stored: Option<&[Customization]>, is_namespace_ending: bool) -> Value {
     let mut response = json!({"uid": request.uid, "allowed": true});
     let (old, user) = (request.old_object.as_ref(), request.user_info["username"].as_str().unwrap_or_default());
     let (mut patch, mut findings) = (Patch::default(), Findings::default());
@@ -152,7 +152,7 @@ fn review(
         response["allowed"] = false.into();
         response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message});
     }
-    Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
 
 fn lines(findings: &[Finding]) -> Vec<String> {
@@ -179,8 +179,7 @@ mod tests {
             (" ".repeat((BODY_LIMIT_MIB << 20) + 1), 413),
         ];
         for (body, expected) in cases {
-            let (code, message) =
-                read(body.into()).await.and_then(|body| review(hook("/mutate-work"), &body, None, false)).unwrap_err();
+            let (code, message) = read(body.into()).await.and_then(|body| parse(&body).map(drop)).unwrap_err();
             assert_eq!(code, expected, "{message}");
             assert!(!message.contains("hunter2"));
         }
@@ -190,8 +189,12 @@ mod tests {
     fn a_refusal_lists_its_problems_up_to_a_limit() {
         let selectors = vec![json!({"apiVersion": "v1", "kind": ""}); 60];
         let body = json!({"request": {"uid": "7", "object": {"spec": {"resourceSelectors": selectors}}}});
-        let answer =
-            review(hook("/validate-clusterpropagationpolicy"), body.to_string().as_bytes(), None, false).unwrap();
+        let answer = review(
+            hook("/validate-clusterpropagationpolicy"),
+            &parse(body.to_string().as_bytes()).unwrap(),
+            None,
+            false,
+        );
         assert_eq!((&answer["response"]["uid"], &answer["response"]["allowed"]), (&json!("7"), &json!(false)));
         let message = answer["response"]["status"]["message"].as_str().unwrap();
         assert!(message.starts_with("spec.resourceSelectors[0].kind: must not be empty\n"), "{message}");
