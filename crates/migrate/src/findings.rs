@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    OLDEST_PLANE, agent,
+    OLDEST_PLANE,
     cluster::SyncMode,
     crds,
     keys::{annotation, condition},
     names::{self, Identity},
+    pause,
     work::Work,
 };
 use flotilla_insight::explain::takeover::AGENT_LACKS;
@@ -66,8 +67,7 @@ pub fn of_estate(world: &World, services: &[Value]) -> Vec<Finding> {
             found.push(Finding::note(format!("Karmada's agent goes on working on {name}, but {AGENT_LACKS}")));
         }
     }
-    let works = || BTreeSet::from_iter(world.propagated()).into_iter().flat_map(|id| world.works(id));
-    if let Some(Work { metadata, .. }) = works().find(|work| work.metadata.is_terminating()) {
+    if let Some(Work { metadata, .. }) = works(world).find(|work| work.metadata.is_terminating()) {
         let (namespace, name) = (&metadata.namespace, &metadata.name);
         found.push(Finding::note(format!(
             "Karmada is deleting Works, such as {namespace}/{name}; their copies may stay"
@@ -96,8 +96,19 @@ pub fn of_return(world: &World, rollouts: &[Value], prepared: Time) -> Vec<Findi
             Identity::of(policy)
         )
     }));
-    let registered = world.clusters.values().filter(|cluster| cluster.metadata.annotation(agent::USER).is_some());
-    found.extend(registered.map(|it| format!("Flotilla's agent on {} does not work with Karmada", it.metadata.name)));
+    for (name, cluster) in &world.clusters {
+        if pause::is_paused(cluster) {
+            found.push(format!("{name} is paused, and Karmada would send all that waits; run `flotilla resume` first"));
+        }
+        // Only our agent records digests.
+        let is_there = |work: &&Work| names::cluster_of(&work.metadata.namespace) == Some(name);
+        let mut reports = works(world).filter(is_there).flat_map(|work| &work.status.manifest_statuses);
+        if cluster.spec.sync_mode == SyncMode::Pull && reports.any(|report| !report.applied_digest.is_empty()) {
+            found.push(format!(
+                "Flotilla's agent on {name} does not work with Karmada; you will have to start Karmada's"
+            ));
+        }
+    }
     for (id, binding) in &world.bindings {
         let is_evicted = !binding.spec.graceful_eviction_tasks.is_empty();
         if binding.status.conditions.is_true(condition::MOVING) && !is_evicted {
@@ -111,6 +122,10 @@ pub fn of_return(world: &World, rollouts: &[Value], prepared: Time) -> Vec<Findi
         }
     }
     found.into_iter().map(Finding::obstacle).collect()
+}
+
+fn works(world: &World) -> impl Iterator<Item = &Work> {
+    BTreeSet::from_iter(world.propagated()).into_iter().flat_map(|id| world.works(id))
 }
 
 fn rendered_otherwise(work: &Work, prepared: Time) -> Option<&'static str> {

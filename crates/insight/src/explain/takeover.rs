@@ -7,7 +7,7 @@ use super::{Case, Explanation, State, Step, sentence};
 
 /// The guards that run on the member's side, and so are missing where Karmada's agent runs.
 pub const AGENT_LACKS: &str = "it deletes a copy whenever its Work is deleted, even a volume claim or a Namespace that \
-    holds something; it takes another control plane's copies for its own; it notices no restore; it reports no dropped \
+    holds something; it takes another control plane's copies for its own; it ignores a pause, and notices no restore; it reports no dropped \
     fields; and it sends no endpoints for services across clusters";
 
 pub(super) fn tell(case: &Case, story: &mut Explanation) {
