@@ -90,8 +90,9 @@ fn told(sample: &Sample) -> String {
     explain(&sample.world, sample.world.template(&web()).unwrap(), &Default::default()).to_string()
 }
 
-fn rendered_otherwise(works: &mut Vec<Work>) {
-    works.iter_mut().for_each(|it| *it.spec.workload.manifests[0].pointer_mut(IMAGE).unwrap() = json!("karmada:1"));
+fn render_otherwise(world: &mut World) {
+    let otherwise = |it: &mut Work| *it.spec.workload.manifests[0].pointer_mut(IMAGE).unwrap() = json!("karmada:1");
+    world.edit_works(&web(), |works| works.iter_mut().for_each(otherwise));
 }
 
 fn binding(world: &mut World) -> &mut Binding {
@@ -106,7 +107,7 @@ fn taint(world: &mut World, seconds_ago: i64) {
 
 #[test]
 fn another_rendering_waits_for_an_edit_of_the_template_or_of_an_override() {
-    let sample = karmadas(&[WEB, &policy("main", "")]).and(|it| it.edit_works(&web(), rendered_otherwise));
+    let sample = karmadas(&[WEB, &policy("main", "")]).and(render_otherwise);
     let running = take_over(sample, &["Change web on east", "Change web on west"]);
     assert!(told(&running).contains(&format!("then these change: {IMAGE}")), "{}", told(&running));
 
@@ -119,7 +120,7 @@ fn another_rendering_waits_for_an_edit_of_the_template_or_of_an_override() {
 
 #[test]
 fn a_failover_scales_karmadas_manifest_and_brings_no_other_change() {
-    let sample = karmadas(&[WEB, &policy("main", DIVIDED)]).and(|it| it.edit_works(&web(), rendered_otherwise));
+    let sample = karmadas(&[WEB, &policy("main", DIVIDED)]).and(render_otherwise);
     let running = take_over(sample, &["Change web on east", "Change web on west"]);
     let moved = running.and(|world| taint(world, 0)).restart();
     assert_eq!((sent(&moved, "/spec/replicas"), sent(&moved, IMAGE)), (vec![json!(3)], vec![json!("karmada:1")]));

@@ -7,7 +7,6 @@ use std::{cell::LazyCell, collections::BTreeSet};
 
 use flotilla_api::{
     binding::{Binding, TargetCluster},
-    cluster::Cluster,
     keys::annotation,
 };
 use flotilla_object::{Time, digest};
@@ -50,7 +49,7 @@ pub fn keep(binding: &mut Binding, situation: &Situation, schedule: &dyn Fn(&Bin
     let (evictions, placed) = try_out(situation);
     let under_way = evicted(binding);
     let ignored = LazyCell::new(|| {
-        let mut clusters = Vec::from_iter(situation.clusters.iter().map(|cluster| Cluster::clone(cluster)));
+        let mut clusters = Vec::from_iter(situation.clusters.iter().copied().cloned());
         clusters.iter_mut().for_each(|it| it.spec.taints.retain(|taint| taint.time_added <= Some(since)));
         try_out(&Situation { clusters: &Vec::from_iter(&clusters), now: since, ..*situation }).0
     });
