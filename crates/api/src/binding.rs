@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::policy::{ConflictResolution, FailoverBehavior, Placement, PurgeMode, SuspendClusters};
+use crate::policy::{ConflictResolution, Extensions, FailoverBehavior, Placement, PurgeMode, SuspendClusters};
 use crate::wire::{AnyObject, is_default, no_default};
 
 /// Ties one object to the clusters that it is placed on.
@@ -68,6 +68,8 @@ pub struct BindingSpec {
     pub schedule_priority: Option<BindingPriority>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub workload_affinity_groups: Option<WorkloadAffinityGroups>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flotilla: Extensions,
 }
 
 impl BindingSpec {

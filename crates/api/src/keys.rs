@@ -143,6 +143,10 @@ pub mod annotation {
     pub const INHERITED: &str = "flotilla.io/inherited";
     /// On an inherited Work: the fields that we would send otherwise.
     pub const HELD_BACK: &str = "flotilla.io/held-back";
+    /// On a member's copy, with a reason: nothing is written to that copy. Never propagated.
+    pub const HOLD: &str = "flotilla.io/hold";
+    /// On a template: each new value has its copies' reported drift repaired once. Never propagated.
+    pub const SYNC: &str = "flotilla.io/sync";
     /// On a binding that a rollout keeps beyond its template: the UIDs of the deleted templates, oldest first.
     pub const DELETED_TEMPLATES: &str = "flotilla.io/deleted-templates";
 }
@@ -174,6 +178,10 @@ pub mod condition {
     pub const FIELDS_DROPPED: &str = "FieldsDropped";
     /// On a Work, only while its member has turned it down, as opposed to not answering or not being ready for it.
     pub const REJECTED: &str = "Rejected";
+    /// On a binding whose drift is reported or observed, and on such a Work while its copy differs.
+    pub const DRIFTED: &str = "Drifted";
+    /// On a Work and its binding, only while a copy has the annotation `flotilla.io/hold`.
+    pub const HELD: &str = "Held";
     pub const HEALTHY: &str = "Healthy";
     pub const RECONCILING: &str = "Reconciling";
     pub const STALLED: &str = "Stalled";
@@ -196,6 +204,8 @@ pub mod reason {
     pub const SCHEDULER_ERROR: &str = "SchedulerError";
     pub const FULLY_APPLIED_SUCCESS: &str = "FullyAppliedSuccess";
     pub const FULLY_APPLIED_FAILED: &str = "FullyAppliedFailed";
+    /// Every copy that is not applied is only observed, or is held.
+    pub const LEFT_ALONE: &str = "LeftAlone";
     pub const APPLIED_SUCCESSFUL: &str = "AppliedSuccessful";
     pub const APPLIED_FAILED: &str = "AppliedFailed";
     /// On a deleted Work: its Namespace or CRD holds something that may yet go.

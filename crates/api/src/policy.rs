@@ -1,5 +1,6 @@
 //! `policy.karmada.io`: propagation policies, which say what goes to which clusters.
 
+mod extensions;
 mod failover;
 mod placement;
 
@@ -7,6 +8,7 @@ use flotilla_object::{LabelSelector, ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::extensions::*;
 pub use self::failover::*;
 pub use self::placement::*;
 use crate::wire::{atomic, is_default};
@@ -63,6 +65,8 @@ pub struct PropagationSpec {
     pub preserve_resources_on_deletion: Option<bool>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedule_priority: Option<SchedulePriority>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flotilla: Extensions,
 }
 
 impl Default for PropagationSpec {
@@ -82,6 +86,7 @@ impl Default for PropagationSpec {
             suspension: None,
             preserve_resources_on_deletion: None,
             schedule_priority: None,
+            flotilla: Extensions::default(),
         }
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::binding::Health;
+use crate::policy::Drift;
 use crate::wire::{AnyObject, is_default, no_default};
 
 /// Objects to keep on the member cluster whose execution namespace this is in.
@@ -33,6 +34,19 @@ pub struct WorkSpec {
     /// Leave the objects on the member when the Work is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preserve_resources_on_deletion: Option<bool>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flotilla: WorkExtensions,
+}
+
+/// Flotilla's own settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkExtensions {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: Drift,
+    /// Each new value has reported drift repaired once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sync: String,
 }
 
 /// The objects to keep on the member.
@@ -53,6 +67,22 @@ pub struct WorkStatus {
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub manifest_statuses: Vec<ManifestStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_repair: Option<Repair>,
+}
+
+/// A change on the member that was undone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    /// How many there have been, with this one.
+    pub count: i64,
+    /// As JSON pointers. None if the object had been deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fields: Vec<String>,
+    /// The field managers that had changed them. A member does not record who removes a field.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub managers: Vec<String>,
 }
 
 /// The state of one object on the member.

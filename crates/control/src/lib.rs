@@ -28,6 +28,7 @@ mod policies;
 mod propagate;
 mod pull;
 mod removals;
+mod repairs;
 mod rollouts;
 mod scaling;
 mod served;

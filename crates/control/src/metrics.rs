@@ -1,5 +1,7 @@
 //! The reconcilers' metrics, under Karmada's names where it has the same one.
 
+mod repairs;
+
 use std::{
     sync::atomic::AtomicU64,
     time::{Duration, Instant},
@@ -49,6 +51,7 @@ pub struct Meters {
     pub creates: MemberWrites,
     pub updates: MemberWrites,
     pub deletes: MemberWrites,
+    pub repairs: repairs::Repairs,
     schedules: Counters,
     pub requests: MemberRequests,
     deliveries: Histograms,
@@ -72,6 +75,7 @@ impl Meters {
             creates: MemberWrites(counters("create_resource_to_cluster", "Objects created on members")),
             updates: MemberWrites(counters("update_resource_to_cluster", "Objects updated on members")),
             deletes: MemberWrites(counters("delete_resource_from_cluster", "Objects deleted from members")),
+            repairs: repairs::Repairs::register(metrics),
             schedules: counters("karmada_scheduler_schedule_attempts", "Scheduling results that were news"),
             requests: MemberRequests {
                 durations: histograms("member_request_duration_seconds", "Requests to a member, watches aside"),

@@ -66,11 +66,11 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
     let goes_on = teardown::settle(cx, id, &lookup, held, &bindings, &works, clusters).await?;
     let views = match lookup {
         Lookup::Found(views) if goes_on => views,
-        Lookup::Found(_) | Lookup::Unknown => return Ok(()),
+        Lookup::Found(_) | Lookup::Unknown => return report::holds(cx, bindings, &works).await,
         Lookup::Absent(_) => {
             cx.events.forget(id);
             cx.patience.end(id);
-            return Ok(());
+            return report::holds(cx, bindings, &works).await;
         }
     };
     // A binding made by hand for a template that has one already must not fight over its Works.

@@ -21,7 +21,7 @@ use crate::{
     policies,
     propagate::{self, Pace},
     pull::Agents,
-    removals,
+    removals, repairs,
     rollouts::{self, Rollouts},
     scaling::{self, Scaling},
     served::Served,
@@ -195,10 +195,13 @@ impl Parts {
                 queues.on_binding(&templates, change);
             })
         };
+        let events = Arc::new(Events::start(client.clone(), options.step_events));
         let works = {
+            let (events, meters) = (events.clone(), meters.clone());
             let (queues, templates, members) = (queues.clone(), templates.clone(), members.clone());
             let (ledger, services) = (ledger.clone(), services.clone());
             Store::new(move |change| {
+                repairs::tell(&events, &meters, &change);
                 ledger.on_work(&change);
                 services.on_work(&change);
                 queues.on_work(&templates, &members, change);
@@ -236,7 +239,7 @@ impl Parts {
                 busy,
             ),
             writer: WorkWriter { client: client.clone(), works: works.clone(), clusters: clusters.clone() },
-            events: Arc::new(Events::start(client.clone(), options.step_events)),
+            events,
             served: Arc::new(Served::start(&client)),
             scaling: Arc::new(Scaling::new()),
             template_queue: queues.templates.clone(),

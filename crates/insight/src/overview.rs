@@ -8,7 +8,7 @@ mod unselected;
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::{
-    binding::{Binding, Health},
+    binding::Binding,
     cluster::{Cluster, SyncMode},
     keys::{condition, taint},
     names::Identity,
@@ -16,11 +16,12 @@ use flotilla_api::{
     pause,
     policy::Policy,
 };
-use flotilla_object::{Conditions, ObjectExt, Quantity};
+use flotilla_object::{Conditions, Quantity};
+pub use flotilla_plan::report::trouble::Trouble;
 use flotilla_plan::{
     apply::removal,
     claim::{bind, skip::Skips},
-    report::verdict,
+    report::trouble,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -67,14 +68,11 @@ pub struct Workload {
 impl Workload {
     /// `None` if no copy reports replicas.
     pub fn of(binding: &Binding) -> Option<Self> {
-        let items = &binding.status.aggregated_status;
-        let sum =
-            |field| items.iter().filter_map(|it| it.status.as_ref()?.int_at(&[field])).reduce(i64::saturating_add);
         Some(Self {
-            replicas: sum("replicas")?,
-            ready_replicas: sum("readyReplicas").unwrap_or(0),
+            replicas: trouble::total(binding, "replicas")?,
+            ready_replicas: trouble::total(binding, "readyReplicas").unwrap_or(0),
             object: Subject::from(&Identity::from(&binding.spec.resource)),
-            clusters: items.len(),
+            clusters: binding.status.aggregated_status.len(),
         })
     }
 }
@@ -106,18 +104,6 @@ pub struct Usage {
     /// By pods that run or wait for a node.
     pub requested: Quantity,
     pub allocatable: Quantity,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Trouble {
-    Unscheduled,
-    Unapplied,
-    Unhealthy,
-    /// A member has dropped some of its fields.
-    Incomplete,
-    /// No policy selects it any more.
-    Released,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -155,15 +141,20 @@ pub fn overview(fleet: &Fleet) -> Overview {
 
     let bound = BTreeSet::from_iter(fleet.bindings.iter().map(|binding| Identity::from(&binding.spec.resource)));
     let (mut problems, mut left_behind) = (policies::unbound(fleet, &bound), Vec::new());
-    for binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_terminating()) {
+    for binding in &fleet.bindings {
         let id = Identity::from(&binding.spec.resource);
         let object = Subject::from(&id);
-        left_behind.extend(removal::left_behind_on(binding).map(|cluster| LeftBehind {
+        let left_on = removal::left_behind_on(binding).filter(|_| !binding.metadata.is_terminating());
+        left_behind.extend(left_on.map(|cluster| LeftBehind {
             object: object.clone(),
             cluster: cluster.into(),
             command: removal::command(&id, cluster),
         }));
-        problems.extend(troubles(binding).map(|(state, message)| Problem { state, object: object.clone(), message }));
+        problems.extend(trouble::all(binding).map(|(state, message)| Problem {
+            state,
+            object: object.clone(),
+            message,
+        }));
     }
     problems.sort();
     left_behind.sort();
@@ -218,31 +209,4 @@ fn row(cluster @ Cluster { metadata, spec, status }: &Cluster, objects: usize) -
         capacity: ["cpu", "memory", "pods"].into_iter().filter_map(usage).collect(),
         objects,
     }
-}
-
-/// As the controllers have recorded them in the binding's status.
-fn troubles(binding: &Binding) -> impl Iterator<Item = (Trouble, String)> {
-    let (conditions, is_placed) = (&binding.status.conditions, !bind::targets(binding).is_empty());
-    let failed = |type_| conditions.of_type(type_).filter(|it| !it.is_true()).map(|it| it.message.clone());
-    let unreported = || conditions.is_empty().then(|| "nothing is reported of it yet".to_owned());
-    let is_released = bind::is_released(binding);
-    let unapplied = failed(condition::FULLY_APPLIED).or_else(unreported);
-    let (unscheduled, unapplied) = match (failed(condition::SCHEDULED).filter(|_| !is_released), is_placed) {
-        (unscheduled, true) => (unscheduled, unapplied),
-        (unscheduled, false) => (unscheduled.or(unapplied), None),
-    };
-    let ailing = binding.status.aggregated_status.iter().filter(|item| item.health == Health::Unhealthy).map(|item| {
-        let ailment = item.status.as_ref().and_then(verdict::ailment);
-        format!("{}: {}", item.cluster_name, ailment.as_deref().unwrap_or("not healthy"))
-    });
-    let released =
-        (is_released && is_placed).then(|| "no policy selects it any more, so edits are not passed on".into());
-    let found = [
-        (Trouble::Unscheduled, unscheduled),
-        (Trouble::Unapplied, unapplied),
-        (Trouble::Unhealthy, ailing.reduce(|all, next| format!("{all}; {next}"))),
-        (Trouble::Incomplete, conditions.of_type(condition::FIELDS_DROPPED).map(|it| it.message.clone())),
-        (Trouble::Released, released),
-    ];
-    found.into_iter().filter_map(|(state, message)| Some((state, message?)))
 }

@@ -24,6 +24,8 @@ use crate::{
 pub struct Write<'a> {
     pub cluster: &'a str,
     pub manifest: &'a Value,
+    /// The fields that belong to the member.
+    pub ignored: &'a [String],
     pub action: Action,
     pub reason: Option<String>,
     /// The object on the member, and what it would become.
@@ -33,7 +35,14 @@ pub struct Write<'a> {
 pub fn writes<'a>(cluster: &'a str, work: &'a Work) -> impl Iterator<Item = Write<'a>> {
     work.spec.workload.manifests.iter().filter_map(move |manifest| {
         let (action, reason) = action(work, manifest)?;
-        Some(Write { cluster, manifest, action, reason, versions: None })
+        Some(Write {
+            cluster,
+            manifest,
+            ignored: &work.spec.flotilla.drift.ignore_fields,
+            action,
+            reason,
+            versions: None,
+        })
     })
 }
 
@@ -80,7 +89,7 @@ pub fn forecast(world: &World, clusters: &[Cluster], writes: Vec<Write>, with_di
     {
         doubt(format!("{name} has a NoExecute taint, so evictions from it that were held back may start"));
     }
-    for Write { cluster, manifest, action, reason, versions } in writes {
+    for Write { cluster, manifest, action, reason, versions, .. } in writes {
         let (before, after) = match &versions {
             Some([before, after]) => (Some(before), Some(after)),
             None => (None, (action == Action::Create).then_some(manifest)),

@@ -28,8 +28,13 @@ use crate::{
 };
 
 /// What a template bears for our controllers alone, and Karmada would send on.
-const TEMPLATE_MARKS: [&str; 4] =
-    [annotation::SALT, annotation::INHERITED, annotation::AWAITING_CHANGE, annotation::MEMBER_REPLICAS];
+const TEMPLATE_MARKS: [&str; 5] = [
+    annotation::SYNC,
+    annotation::SALT,
+    annotation::INHERITED,
+    annotation::AWAITING_CHANGE,
+    annotation::MEMBER_REPLICAS,
+];
 
 /// What Karmada would change on members. None once the return has begun.
 pub async fn obstacles(plane: &Client) -> Result<Vec<Finding>> {

@@ -7,6 +7,7 @@ mod autoscaling;
 mod binding;
 mod cluster;
 pub mod conversion;
+mod extensions;
 mod findings;
 mod interpreter;
 mod networking;

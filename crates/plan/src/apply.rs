@@ -1,14 +1,16 @@
 //! The next step that brings one object on a member to its manifest.
 
+pub mod drift;
 pub mod dropped;
 pub mod ownership;
 pub mod removal;
 pub mod retain;
 
-use flotilla_api::work::ManifestStatus;
+use flotilla_api::work::{ManifestStatus, Work};
 use flotilla_object::{ObjectExt, digest};
 use serde_json::Value;
 
+use self::drift::ignored;
 use crate::interpret::{self, InterpretError, Interpreter};
 
 #[derive(Debug, PartialEq)]
@@ -31,13 +33,37 @@ pub fn applied_digest(manifest: &Value, retention: Option<String>) -> String {
     retention.map_or_else(|| digest(manifest), |retention| digest(&(manifest, retention)))
 }
 
-/// `wanted` is the manifest's [`applied_digest`], and `last` the report on what was last applied.
+/// As [`applied_digest`], for a manifest of this Work, whose requests to sync count as changes.
+pub fn wanted_digest(work: &Work, manifest: &Value, retention: Option<String>) -> String {
+    match (applied_digest(manifest, retention), work.spec.flotilla.sync.as_str()) {
+        (applied, "") => applied,
+        both => digest(&both),
+    }
+}
+
+/// What a report records of the object that the member has made of a manifest.
+pub fn accepted_digest(manifest: &Value, observed: &Value, ignored: &[String]) -> String {
+    retain::fingerprint(manifest, &ignored::strip(observed, ignored))
+}
+
+/// The object to PUT over `observed`, which keeps its `ignored` fields; `None` if there is nothing to change.
+pub fn update(
+    interpreter: &dyn Interpreter,
+    manifest: &Value,
+    observed: &Value,
+    ignored: &[String],
+) -> Result<Option<Value>, InterpretError> {
+    retain::merge(interpreter, &ignored::keep(manifest, observed, ignored), observed)
+}
+
+/// `wanted` is the manifest's [`wanted_digest`], and `last` the report on what was last applied.
 pub fn step(
     interpreter: &dyn Interpreter,
     manifest: &Value,
     wanted: &str,
     observed: Option<&Value>,
     last: Option<&ManifestStatus>,
+    ignored: &[String],
 ) -> Result<Step, InterpretError> {
     let finished = last.and_then(|last| last.status.as_ref());
     let finished = finished.is_some_and(|status| interpret::is_finished(manifest.group(), manifest.kind(), status));
@@ -56,10 +82,10 @@ pub fn step(
     // Defaults and admission make the stored object differ from the manifest for good. Having recorded what the
     // member made of this manifest, we need no write to learn that a write would change nothing.
     let unchanged = last.filter(|last| last.applied_digest == wanted);
-    if unchanged.is_some_and(|last| last.accepted_digest == retain::fingerprint(manifest, observed)) {
+    if unchanged.is_some_and(|last| last.accepted_digest == accepted_digest(manifest, observed, ignored)) {
         return Ok(Step::Keep);
     }
-    Ok(match retain::merge(interpreter, manifest, observed)? {
+    Ok(match update(interpreter, manifest, observed, ignored)? {
         None => Step::Keep,
         Some(merged) if unchanged.is_some() => Step::Repair(merged),
         Some(merged) => Step::Update(merged),
@@ -90,7 +116,8 @@ mod tests {
             accepted_digest: retain::fingerprint(&manifest, &accepted),
             ..Default::default()
         };
-        let step = |manifest, observed| step(&Builtin, manifest, &digest(manifest), observed, Some(&last)).unwrap();
+        let step =
+            |manifest, observed| step(&Builtin, manifest, &digest(manifest), observed, Some(&last), &[]).unwrap();
         assert_eq!(step(&manifest, Some(&accepted)), Step::Keep);
         assert!(matches!(step(&manifest, Some(&edited)), Step::Repair(put) if put["spec"] == manifest["spec"]));
         assert!(matches!(step(&edited, Some(&accepted)), Step::Update(put) if put["spec"] == edited["spec"]));
@@ -106,7 +133,7 @@ mod tests {
         {
             let status = Some(json!({"conditions": [{"type": "Complete", "status": ended}]}));
             let last = ManifestStatus { status, ..Default::default() };
-            assert_eq!(step(&Builtin, &object(kind, true, json!({})), "", None, Some(&last)).unwrap(), expected);
+            assert_eq!(step(&Builtin, &object(kind, true, json!({})), "", None, Some(&last), &[]).unwrap(), expected);
         }
     }
 }

@@ -19,6 +19,7 @@ mod claim;
 mod course;
 mod deschedule;
 mod draft;
+mod drift;
 mod prune;
 mod recall;
 mod render;
@@ -106,7 +107,7 @@ pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecisi
             snapshot.deschedule(&mut binding, scheduling.as_ref(), &mut agenda);
         }
         hold = snapshot.keep_to_quota(&mut binding);
-        agenda.assumptions = snapshot.assumptions(&binding, hold.is_some());
+        agenda.assumptions = snapshot.assumptions(&binding, hold.is_some() || bind::is_observed(&binding.spec));
     }
     snapshot.list_left_behind(&mut binding);
     if let Some(removals) = snapshot.end_if_unneeded(&binding) {

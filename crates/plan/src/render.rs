@@ -16,7 +16,7 @@ use flotilla_api::{
     keys::{annotation, finalizer, label},
     names::{self, Identity},
     overrides::OverridePolicy,
-    work::Work,
+    work::{Work, WorkSpec},
 };
 use flotilla_object::{ObjectExt, OwnerReference, nesting};
 use serde::Serialize;
@@ -187,12 +187,12 @@ pub fn adopt(work: &mut Work) {
     work.spec.workload.manifests = manifests;
 }
 
-/// The existing Work, or a new one, without its spec or any of the metadata that rendering decides.
+/// The existing Work, or a new one, without anything that rendering decides.
 fn blank(input: &Input) -> Work {
     let mut work = input.existing.map_or_else(Work::default, |existing| Work {
         metadata: existing.metadata.clone(),
+        spec: WorkSpec { flotilla: existing.spec.flotilla.clone(), ..WorkSpec::default() },
         status: existing.status.clone(),
-        ..Work::default()
     });
     let metadata = &mut work.metadata;
     metadata.name = input.name.into();

@@ -1,4 +1,6 @@
 //! What comes back from the members, as the status of a binding.
 
+pub mod drift;
 pub mod helm;
+pub mod trouble;
 pub mod verdict;

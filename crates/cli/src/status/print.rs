@@ -71,6 +71,8 @@ pub fn text(Report { overview, warnings }: &Report, style: Style, all: bool) -> 
         (Trouble::Unhealthy, "Unhealthy", Colour::Red),
         (Trouble::Incomplete, "With fields dropped", Colour::Yellow),
         (Trouble::Released, "Without a policy", Colour::Yellow),
+        (Trouble::Drifted, "Drifted", Colour::Yellow),
+        (Trouble::Held, "Held", Colour::Yellow),
     ] {
         let entries =
             problems.iter().filter(|it| it.state == state).map(|it| (it.object.to_string(), it.message.as_str()));

@@ -9,7 +9,13 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::{ApiResource, Conditions, LabelSketch, ObjectExt, digest};
-use flotilla_plan::{apply::removal, claim::dependencies::Need, interpret::Dependency, report::verdict, services};
+use flotilla_plan::{
+    apply::{drift, removal},
+    claim::dependencies::Need,
+    interpret::Dependency,
+    report::verdict,
+    services,
+};
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
@@ -52,6 +58,10 @@ pub struct CachedWork {
     pub reported: bool,
     /// Its member has yet to say what became of its present generation.
     pub awaited: bool,
+    /// Somebody holds its copy.
+    pub held: bool,
+    /// How often its copy has been repaired.
+    pub repairs: u32,
     pub need: Option<Box<Need>>,
     packed: Packed,
 }
@@ -83,7 +93,10 @@ impl CachedWork {
             reported: dispatching.is_some_and(|found| found.observed_generation == meta.generation),
             awaited: verdict::attempt(work).is_none()
                 && dispatching.is_none_or(|it| it.reason != reason::PAUSED)
+                && drift::held(work).is_none()
                 && work.spec.suspend_dispatching != Some(true),
+            held: drift::held(work).is_some(),
+            repairs: work.status.last_repair.as_ref().and_then(|it| it.count.try_into().ok()).unwrap_or(0),
             need: Need::of(work).map(Box::new),
             packed: Packed::new(work)?,
         })

@@ -1,5 +1,7 @@
 //! Brings one object on a member to its manifest, and reads back its state.
 
+mod drift;
+
 use std::{
     sync::Arc,
     time::{Duration, Instant},
@@ -8,14 +10,16 @@ use std::{
 use anyhow::{Context, Result};
 use flotilla_api::{
     binding::Health,
-    work::{ManifestStatus, ResourceIdentifier, Work},
+    policy::DriftMode,
+    work::{ManifestStatus, Repair, ResourceIdentifier, Work},
 };
 use flotilla_object::{ApiResource, Lean, ObjectExt};
 use flotilla_plan::{
     apply::{
-        self, Step, dropped,
+        self, Step,
+        drift::{hold, is_observed, restraint, was_applied},
+        dropped,
         ownership::{self, Owner},
-        retain,
     },
     inherit,
     interpret::Interpreter,
@@ -25,13 +29,14 @@ use flotilla_plan::{
 use flotilla_runtime::{Api, ApiError, Key, Priority, discovery::Discovery};
 use serde_json::Value;
 
+pub use self::drift::Comparisons;
 use super::{
     brake::Pass,
     connection::Member,
     copies::{Copies, Sighting},
 };
 
-/// How often an object is read while its kind cannot be watched.
+/// How often an object is read while it cannot be watched.
 const POLL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -41,13 +46,18 @@ pub struct Outcome {
     pub failure: Option<String>,
     /// The failure is the member's no, which asking again will not change.
     pub is_rejected: bool,
-    /// A write was called for, and dispatching is suspended or the cluster is paused.
+    /// A write was called for, and is suspended, paused, held or only observed.
     pub withheld: bool,
     /// The write that waits for the end of a pause.
     pub paused: Option<String>,
     pub recheck: Option<Duration>,
     /// The fields that the member has left out.
     pub dropped: Vec<String>,
+    /// How the member differs, where that is left as it is.
+    pub drift: Option<String>,
+    /// Why the copy is held.
+    pub hold: Option<String>,
+    pub repair: Option<Repair>,
 }
 
 /// One manifest on its way to one member.
@@ -81,7 +91,7 @@ impl<'a> Applier<'a> {
             (&*id.group, &*id.kind, &*id.namespace, &*id.name)
                 == (manifest.group(), manifest.kind(), manifest.namespace(), manifest.name())
         });
-        let digest = apply::applied_digest(&manifest, member.courier.interpreter.retention_digest(&manifest));
+        let digest = apply::wanted_digest(work, &manifest, member.courier.interpreter.retention_digest(&manifest));
         let (observed, outcome) = Default::default();
         Self { member, pass, key, priority, work, ordinal, manifest, digest, last, observed, outcome }
     }
@@ -91,6 +101,7 @@ impl<'a> Applier<'a> {
         let (api_version, kind) = (self.manifest.api_version(), self.manifest.kind());
         let Some(served) = discovery.resolve(api_version, kind).filter(|served| served.stored) else {
             let failure = format!("the member does not serve {kind} in {api_version}; install its CRD there");
+            self.outcome.drift = is_observed(self.work).then(|| failure.clone());
             return Ok(Outcome { failure: Some(failure), ..self.outcome });
         };
         let (resource, name) = (&served.resource, format!("{kind} {}", self.manifest.name()));
@@ -101,7 +112,13 @@ impl<'a> Applier<'a> {
         if matches!(converged, Ok(Some(true))) {
             converged = self.offer_dropped(&api, &copies).await.map(|()| Some(true));
         }
+        self.outcome.hold = self.observed.as_ref().and_then(hold);
         match converged {
+            Ok(Some(_)) if self.observed.is_none() && self.outcome.drift.is_some() && !self.outcome.withheld => {
+                // The digests must last, or the copy that somebody has deleted would be made again.
+                let missing = |last| ManifestStatus { status: None, health: Health::Unhealthy, ..last };
+                self.outcome.report = self.last.cloned().map(missing);
+            }
             Ok(Some(step)) => self.reflect(resource, step).await,
             Ok(None) => self.outcome.report = self.last.cloned(),
             Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => return Err(error),
@@ -128,15 +145,24 @@ impl<'a> Applier<'a> {
             }
         };
         let (member, meters) = (self.member, &self.member.courier.meters);
+        let was_applied = was_applied(self.last, &self.digest);
+        let is_compared =
+            is_observed(self.work) || was_applied && self.work.spec.flotilla.drift.mode == DriftMode::Report;
+        if self.observed.is_none() && is_compared {
+            self.observed = api.get(&name).await?;
+        }
         let mut step = self.step().await?;
-        if step == Step::Create && !self.is_suspended() && member.may_write(self.pass).await? {
+        if step == Step::Create && !is_compared && !self.is_suspended() && member.may_write(self.pass).await? {
             let created = api.create(&self.stamped(self.manifest.clone())).await;
             // One that got no answer may have been made all the same.
             if !created.as_ref().is_err_and(|error| error.code().is_some()) {
                 member.count_later();
             }
             match meters.creates.count(&member.name, &self.manifest, created) {
-                Ok(Lean(created)) => return Ok(Some(self.accept(copies, created))),
+                Ok(Lean(created)) => {
+                    self.outcome.repair = was_applied.then(|| Repair { count: 1, ..Repair::default() });
+                    return Ok(Some(self.accept(copies, created)));
+                }
                 // The member's own objects are not watched. One of that name fails a create in several ways.
                 Err(error) if error.code().is_some() => {
                     self.observed = Some(api.get(&name).await.ok().flatten().ok_or(error)?);
@@ -144,6 +170,9 @@ impl<'a> Applier<'a> {
                 }
                 Err(error) => return Err(error.into()),
             }
+        }
+        if let Some(restraint) = restraint(self.work, &step, self.observed.as_ref(), was_applied) {
+            return self.compare(api, restraint).await.map(Some);
         }
         let is_write = matches!(step, Step::Create | Step::Update(_) | Step::Repair(_)) && !self.is_suspended();
         if is_write && !member.may_write(self.pass).await? {
@@ -173,7 +202,9 @@ impl<'a> Applier<'a> {
             (self.outcome.failure, self.outcome.recheck) = (Some(why.into()), Some(wait));
             return Ok(Some(false));
         }
+        let drifted: Option<Value> = if is_repair { api.get(&name).await? } else { None };
         let Lean(updated) = meters.updates.count(&member.name, &update, api.replace(&update).await)?;
+        drifted.iter().for_each(|before| self.note_repair(before, &updated));
         if self.observed.as_ref().is_some_and(|copy| restore::is_anothers(copy, self.work)) {
             member.count_later();
         }
@@ -192,10 +223,11 @@ impl<'a> Applier<'a> {
         // What is left to the member on purpose has not been dropped.
         let interpreter = &*self.member.courier.interpreter;
         let permit = interpreter.copy_permit(&self.manifest).await;
-        let Some(update) = retain::merge(interpreter, &self.manifest, observed)? else { return Ok(()) };
+        let Some(update) = apply::update(interpreter, &self.manifest, observed, self.ignored())? else { return Ok(()) };
         drop(permit);
         self.outcome.dropped = dropped::fields(&update, observed);
-        if self.outcome.dropped.is_empty() || self.is_suspended() || !self.member.may_write(self.pass).await? {
+        let is_left_alone = self.is_suspended() || is_observed(self.work) || hold(observed).is_some();
+        if self.outcome.dropped.is_empty() || is_left_alone || !self.member.may_write(self.pass).await? {
             return Ok(());
         }
         let (is_due, next) = self.member.offers.take_due(self.key, Instant::now());
@@ -222,7 +254,8 @@ impl<'a> Applier<'a> {
         self.member.check_copy(self.work, self.observed.as_ref()).await?;
         let interpreter = &*self.member.courier.interpreter;
         let _permit = interpreter.copy_permit(&self.manifest).await;
-        let step = apply::step(interpreter, &self.manifest, &self.digest, self.observed.as_ref(), self.last)?;
+        let step =
+            apply::step(interpreter, &self.manifest, &self.digest, self.observed.as_ref(), self.last, self.ignored())?;
         let is_karmadas =
             inherit::work::is_inherited(self.work) && self.last.is_none_or(|it| it.applied_digest.is_empty());
         let is_met = |copy: &Value| is_karmadas && inherit::work::is_met(interpreter, &self.manifest, copy);
@@ -231,6 +264,10 @@ impl<'a> Applier<'a> {
         } else {
             step
         })
+    }
+
+    fn ignored(&self) -> &[String] {
+        &self.work.spec.flotilla.drift.ignore_fields
     }
 
     fn is_suspended(&self) -> bool {
@@ -259,7 +296,7 @@ impl<'a> Applier<'a> {
         });
         let status = status.filter(|status| verdict::fits(status, &self.manifest));
         let (applied_digest, accepted_digest) = match self.last {
-            _ if converged => (self.digest.clone(), retain::fingerprint(&self.manifest, copy)),
+            _ if converged => (self.digest.clone(), apply::accepted_digest(&self.manifest, copy, self.ignored())),
             Some(last) => (last.applied_digest.clone(), last.accepted_digest.clone()),
             None => Default::default(),
         };

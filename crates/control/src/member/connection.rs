@@ -18,6 +18,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{
+    apply::Comparisons,
     brake::{Brake, Pass},
     capacity::{Capacity, Changed},
     copies::Copies,
@@ -47,6 +48,7 @@ pub struct Member {
     capacity: Capacity,
     pub(super) repairs: Repairs,
     pub(super) offers: Offers,
+    pub(super) comparisons: Comparisons,
     pub(super) deliveries: Deliveries,
     execute: Execute,
     leaving: AtomicBool,
@@ -82,6 +84,7 @@ impl Member {
             client,
             courier,
             probe: Mutex::default(),
+            comparisons: Comparisons::default(),
             repairs: Repairs::default(),
             offers: Offers::default(),
             deliveries: Deliveries::default(),

@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use flotilla_api::{
     binding::Health,
     keys::{condition, reason},
-    work::{Work, WorkStatus},
+    policy::DriftMode,
+    work::{Repair, Work, WorkStatus},
 };
 use flotilla_object::{Condition, Conditions};
 use flotilla_plan::{
@@ -30,6 +31,7 @@ pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Res
     let Some(mut work) = member.courier.latest(&key)? else { return Ok(()) };
     let reconcile = async {
         if work.metadata.is_terminating() {
+            member.comparisons.forget(&key);
             return remove::work(&member, &pass, &discovery, &key, &work).await;
         }
         if let Some((namespace, name)) = survey::subject(&work) {
@@ -94,6 +96,18 @@ fn status(work: &Work, outcomes: Vec<Outcome>) -> WorkStatus {
         fields => conditions
             .set(Condition::new(condition::FIELDS_DROPPED, true, "NotInSchema", dropped::describe(&fields)), now),
     }
+    let said = |pick: fn(&Outcome) -> Option<&str>| withheld::join(outcomes.iter().filter_map(pick));
+    let drifted = said(|it| it.drift.as_deref()).filter(|_| work.spec.flotilla.drift.mode != DriftMode::Repair);
+    for (type_, message) in [(condition::DRIFTED, drifted), (condition::HELD, said(|it| it.hold.as_deref()))] {
+        match message {
+            Some(message) => conditions.set(Condition::new(type_, true, type_, message), now),
+            None => conditions.unset(type_),
+        }
+    }
+    let last_repair =
+        outcomes.iter().filter_map(|it| it.repair.clone()).fold(work.status.last_repair.clone(), |last, new| {
+            Some(Repair { count: last.map_or(0, |last| last.count).saturating_add(1), ..new })
+        });
     let manifest_statuses: Vec<_> = outcomes.into_iter().filter_map(|outcome| outcome.report).collect();
 
     // Its time is what application failover counts from, so it starts again while a rollout gets on.
@@ -106,5 +120,5 @@ fn status(work: &Work, outcomes: Vec<Outcome>) -> WorkStatus {
         true => conditions.set(Condition::new(condition::HEALTHY, false, "Unhealthy", "A copy is not healthy"), now),
         false => conditions.unset(condition::HEALTHY),
     }
-    WorkStatus { conditions, manifest_statuses }
+    WorkStatus { conditions, manifest_statuses, last_repair }
 }

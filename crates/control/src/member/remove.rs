@@ -10,7 +10,7 @@ use flotilla_api::{
 };
 use flotilla_object::{Condition, Conditions, ObjectExt, split_api_version};
 use flotilla_plan::apply::{
-    ownership,
+    drift, ownership,
     removal::{self, Cause, Fate, occupants::Verdict},
     retain,
 };
@@ -41,6 +41,7 @@ enum Progress {
     Ending(String),
     Kept(String),
     Paused,
+    Held(String),
 }
 
 pub async fn work(member: &Arc<Member>, pass: &Pass<'_>, discovery: &Discovery, key: &Key, work: &Work) -> Result<()> {
@@ -66,6 +67,11 @@ pub async fn work(member: &Arc<Member>, pass: &Pass<'_>, discovery: &Discovery, 
             Ok(Progress::Paused) => {
                 removal.report(reason::PAUSED, format!("the cluster is paused, and {name} is to be removed"));
                 return Ok(());
+            }
+            Ok(Progress::Held(why)) => {
+                let message = format!("{name} is to be removed, and is held: {why}");
+                removal.report_with(reason::APPLIED_FAILED, message, Some(why));
+                return later();
             }
             Ok(Progress::Later(why)) => {
                 why.iter().for_each(|why| removal.report(reason::STILL_OCCUPIED, format!("{name} stays while {why}")));
@@ -112,6 +118,9 @@ impl Removal<'_> {
         let fate = removal::fate(cause, work, &id);
         if fate == Fate::Leave {
             return Ok(Progress::Done);
+        }
+        if let Some(why) = drift::hold(&copy).filter(|_| !copy.is_terminating()) {
+            return Ok(Progress::Held(why));
         }
         if fate != Fate::Orphan && copy.is_terminating() {
             let finalizers = copy.list_at(&["metadata", "finalizers"]).iter().filter_map(Value::as_str);
@@ -164,9 +173,17 @@ impl Removal<'_> {
     }
 
     fn report(&self, reason: &str, message: String) {
+        self.report_with(reason, message, None);
+    }
+
+    fn report_with(&self, reason: &str, message: String, hold: Option<String>) {
         let (condition, mut status) =
             (Condition::new(condition::APPLIED, false, reason, message), self.work.status.clone());
         status.conditions.set(condition.at_generation(self.work.metadata.generation), clock::now());
+        match hold {
+            Some(why) => status.conditions.set(Condition::new(condition::HELD, true, "Held", why), clock::now()),
+            None => status.conditions.unset(condition::HELD),
+        }
         self.member.courier.report(self.key, self.work, status);
     }
 }

@@ -7,12 +7,14 @@ use flotilla_api::{
     binding::Binding,
     keys::{condition, reason},
     names::{self, Identity},
+    work::Work,
 };
 use flotilla_object::{Condition, Conditions, ObjectExt, nesting};
 use flotilla_plan::{
     claim::Claim,
     interpret::{self, customization},
     pass::Pass,
+    report::drift,
 };
 use flotilla_runtime::{Event, Key, Priority, clock, stamp};
 use serde_json::{Value, json, value::RawValue};
@@ -115,7 +117,10 @@ impl Executor<'_> {
         let refused = news(condition::FULLY_APPLIED).filter(|_| failed);
         let refused = refused.map(|it| Event::warning("SyncFailed", &it.message));
         let dropped = news(condition::FIELDS_DROPPED).map(|it| Event::warning("FieldsDropped", &it.message));
-        for event in scheduled.into_iter().chain(refused).chain(dropped) {
+        let left = [condition::DRIFTED, condition::HELD]
+            .into_iter()
+            .filter_map(|type_| news(type_).filter(|it| it.is_true()).map(|it| Event::warning(type_, &it.message)));
+        for event in scheduled.into_iter().chain(refused).chain(dropped).chain(left) {
             self.cx.events.record(&self.template.object, &event);
             if event.warning {
                 let kind = self.cx.bindings.resource(&self.id.namespace);
@@ -133,6 +138,20 @@ pub async fn surplus(cx: &Context, mut binding: Binding) -> Result<()> {
     binding.status.conditions.set(refusal, clock::now());
     if binding.status != before {
         store_status(cx, binding).await?;
+    }
+    Ok(())
+}
+
+/// Has a deleted binding, which gets no other report, show the holds that it waits for.
+pub async fn holds(cx: &Context, bindings: Vec<Binding>, works: &[Work]) -> Result<()> {
+    let has_hold = works.iter().any(|work| flotilla_plan::apply::drift::held(work).is_some());
+    for mut binding in bindings.into_iter().filter(|binding| has_hold && binding.metadata.is_terminating()) {
+        let mut conditions = binding.status.conditions.clone();
+        drift::note(&mut conditions, &binding, works, clock::now());
+        if conditions != binding.status.conditions {
+            binding.status.conditions = conditions;
+            store_status(cx, binding).await?;
+        }
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use flotilla_api::{
 };
 use flotilla_object::{Conditions, ObjectExt};
 use flotilla_plan::{
-    apply::removal,
+    apply::{drift, removal},
     claim::bind,
     interpret::{Interpreter, Kind},
     place::handover::Stay,
@@ -19,6 +19,8 @@ use flotilla_plan::{
 use serde_json::Value;
 
 use super::{Case, Explanation, State, Step, cluster::resume, pause, sentence};
+
+const STOP_OBSERVING: &str = "look at `flotilla diff`, and then change the policy's drift mode.";
 
 pub(super) fn tell(case: &Case, story: &mut Explanation) {
     let held = || case.snapshot.works.iter().filter_map(|work| names::cluster_of(&work.metadata.namespace));
@@ -50,6 +52,7 @@ pub(super) fn tell(case: &Case, story: &mut Explanation) {
         let advice = match removal::obstacle(work) {
             Some(_) => format!("move or delete what it holds on {name}."),
             None if case.snapshot.is_paused(name) => resume(name),
+            None if drift::held(work).is_some() => release(name),
             None => format!("if this lasts, check that {name} is ready."),
         };
         story.add(State::Waiting, format!("{name}: no longer a target; {why}"), advice);
@@ -64,6 +67,7 @@ fn staying(case: &Case, name: &str, stay: Stay, story: &mut Explanation) {
                 format!("if its data is not needed, run `{}`.", removal::command(case.snapshot.id, name))
             }
             Stay::Suspended => "take the suspension off the policy.".into(),
+            Stay::Observed => STOP_OBSERVING.into(),
             Stay::Absent | Stay::Eviction => format!("bring {name} back, or unjoin it."),
             Stay::Replacement | Stay::Replicas(_) => "wait for the new copies.".into(),
         },
@@ -192,6 +196,8 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
             (State::Waiting, format!("{}: {why}", Delivery::NotReady), Some(format!("bring {name} back.")))
         }
         Delivery::Suspended => told(State::Waiting, "take the suspension off the policy.".into()),
+        Delivery::Observed => told(State::Waiting, STOP_OBSERVING.into()),
+        Delivery::Held(_) => told(State::Waiting, release(name)),
         Delivery::Paused(_) => told(State::Waiting, resume(name)),
         Delivery::Pending | Delivery::NotReady => told(State::Waiting, "wait a moment.".into()),
         Delivery::Applied if item.health == Health::Unhealthy => {
@@ -225,8 +231,20 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
         Delivery::Applied => (State::Ok, "applied".into(), None),
     };
     advice.into_iter().for_each(|advice| story.advise(advice));
-    Step::new(state, format!("{name}: {text}"))
-        .with(work.into_iter().flat_map(overridden).chain(pause::note(case, name)))
+    let mut notes = Vec::from_iter(work.into_iter().flat_map(overridden).chain(pause::note(case, name)));
+    if let Some(why) = work.and_then(drift::held).filter(|_| !matches!(delivery, Delivery::Held(_))) {
+        notes.push(Step::new(State::Waiting, Delivery::Held(why).to_string()));
+        story.advise(release(name));
+    }
+    if let Some(how) = work.and_then(drift::reported) {
+        notes.push(Step::new(State::Waiting, how));
+        story.advise("look at `flotilla diff`; then put the change in the object, or undo it with `flotilla sync`.");
+    }
+    Step::new(state, format!("{name}: {text}")).with(notes)
+}
+
+fn release(cluster: &str) -> String {
+    format!("when you are done, remove the annotation {} from the copy on {cluster}.", annotation::HOLD)
 }
 
 fn overridden(work: &Work) -> Vec<Step> {

@@ -10,7 +10,7 @@ use flotilla_api::{
 };
 use flotilla_object::{Conditions, ObjectExt, ObjectMeta};
 use flotilla_plan::{
-    apply::{removal, retain},
+    apply::{drift, removal, retain},
     claim::{Claim, bind},
     interpret::customization::{Operation, chain::Customized},
     reason::Wait,
@@ -96,7 +96,8 @@ impl Trial<'_> {
             }
             (Some(Held::Copy(new)), None) => match self.look(cluster, new) {
                 Some(Some(own)) => {
-                    let (after, why) = (self.retained(id, new, &own), "it takes over the object that is there");
+                    let (after, why) =
+                        (self.retained(id, cluster, new, &own), "it takes over the object that is there");
                     effects.push(effect(Action::Change, Some(why), Some(&own), Some(&after)));
                 }
                 seen => {
@@ -109,9 +110,9 @@ impl Trial<'_> {
                 }
             },
             (Some(Held::Copy(new)), Some(had)) => {
-                // A Work that was suspended or refused is ahead of the member's copy.
+                // A Work that was suspended or refused, or whose drift is reported, does not say what the member has.
                 let lags = old.is_some_and(|old| match verdict::attempt(old) {
-                    Some((applied, _)) => !applied,
+                    Some((applied, _)) => !applied || drift::reported(old).is_some(),
                     None => old.spec.suspend_dispatching == Some(true),
                 });
                 let is_scripted = self.world.interpreter.handles(Operation::Retain, new);
@@ -123,8 +124,8 @@ impl Trial<'_> {
                     );
                 }
                 let observed = seen.as_deref().unwrap_or(had);
-                let before = if lags { ours(observed) } else { self.retained(id, had, observed) };
-                let after = self.retained(id, new, observed);
+                let before = if lags { ours(observed) } else { self.retained(id, cluster, had, observed) };
+                let after = self.retained(id, cluster, new, observed);
                 if lags && seen.is_none() {
                     let why = "it catches up with changes that it has not taken, which cannot be read from here";
                     effects.push(effect(Action::Change, Some(why), None, None));
@@ -157,7 +158,10 @@ impl Trial<'_> {
     }
 
     /// The manifest, with what the member keeps of `observed`.
-    fn retained(&mut self, id: &Identity, manifest: &Value, observed: &Value) -> Value {
+    fn retained(&mut self, id: &Identity, cluster: &str, manifest: &Value, observed: &Value) -> Value {
+        let work = self.world.works(id).iter().find(|it| names::cluster_of(&it.metadata.namespace) == Some(cluster));
+        let ignored = work.map_or(&[][..], |work| &work.spec.flotilla.drift.ignore_fields);
+        let manifest = &drift::ignored::keep(manifest, observed, ignored).into_owned();
         // A field that no manifest has gets the merged object back even when there is nothing to write.
         let mut observed = observed.clone();
         observed.set_at(&["flotilla.io/differs"], true);

@@ -13,7 +13,7 @@ use flotilla_api::{
 use flotilla_object::{Condition, Conditions, ObjectExt};
 use flotilla_plan::{
     apply::{
-        ownership,
+        drift, ownership,
         removal::{self, Cause},
     },
     pause::withheld,
@@ -89,6 +89,8 @@ impl Trial<'_> {
         }
 
         let paused = match work.spec.suspend_dispatching {
+            _ if drift::is_observed(&work) => Some(Delivery::Observed.to_string()),
+            _ if let Some(why) = drift::held(&work) => Some(Delivery::Held(why).to_string()),
             Some(true) => Some(Delivery::Suspended.to_string()),
             _ if self.is_paused(&cluster) => Some("the cluster is paused".into()),
             _ => (!self.is_ready(&cluster)).then(|| Delivery::NotReady.to_string()),
@@ -113,6 +115,8 @@ impl Trial<'_> {
         let cluster = names::cluster_of(&work.metadata.namespace).unwrap_or_default();
         let copy = work.spec.workload.manifests.first().map(Identity::of).unwrap_or_default();
         let held = match removal::fate(cause, work, &copy) {
+            _ if drift::is_observed(work) => Held::Left(Delivery::Observed.to_string()),
+            _ if let Some(why) = drift::held(work) => Held::Left(Delivery::Held(why).to_string()),
             removal::Fate::Orphan => Held::Orphaned,
             removal::Fate::Leave => Held::Left("it keeps its data".into()),
             _ => Held::Deleted,
@@ -141,6 +145,7 @@ impl Trial<'_> {
         let status = work.status.manifest_statuses.pop().and_then(|report| report.status);
         work.status.manifest_statuses = vec![ManifestStatus { status, health: Health::Healthy, ..Default::default() }];
         work.status.conditions.unset(condition::HEALTHY);
+        work.status.conditions.unset(condition::DRIFTED);
         if (manifest.group(), manifest.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition") {
             self.serve(cluster, &manifest);
         }

@@ -103,7 +103,10 @@ impl Estate {
             let (Some(copy), mut manifest) = (self.copy(&it), it.manifest.clone()) else { continue };
             render::stamp(&mut manifest, it.work);
             let (interpreter, last) = (&self.world().interpreter, it.work.status.manifest_statuses.first());
-            let (action, after) = match (apply::step(interpreter, &manifest, "unknown", copy, last), copy) {
+            let (action, after) = match (
+                apply::step(interpreter, &manifest, "unknown", copy, last, &it.work.spec.flotilla.drift.ignore_fields),
+                copy,
+            ) {
                 (Ok(Step::Create), _) => (Action::Create, manifest),
                 (Ok(Step::Update(update)), Some(copy)) if !inherit::work::is_met(interpreter, &manifest, copy) => {
                     // The member's defaults and admission may well make the same of it.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use flotilla_api::{cluster::Cluster, names, pause, resources, work::Work};
 use flotilla_object::{ObjectExt, digest};
-use flotilla_plan::apply::retain;
+use flotilla_plan::apply;
 use flotilla_runtime::{Client, Selection};
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::Value;
@@ -51,7 +51,7 @@ impl Stored {
                 Ok(Some(copy)) => copy,
                 other => return other.err().is_none_or(|error| error.code() == Some(403)),
             };
-            if let Ok(update) = retain::merge(&self.world.interpreter, manifest, &copy) {
+            if let Ok(update) = apply::update(&self.world.interpreter, manifest, &copy, write.ignored) {
                 let update = update.unwrap_or_else(|| copy.clone());
                 // Only the member knows which of the fields that the update lacks are its defaults.
                 let tried = api.dry_run().replace(&update).await;

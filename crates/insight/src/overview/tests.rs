@@ -30,7 +30,9 @@ fn each_trouble_is_listed_once() {
         (under("schedulerName: other"), Some((Trouble::Unscheduled, "the scheduler other"))),
         (under("suspension: {dispatching: true}"), Some((Trouble::Unapplied, "east: dispatching is suspended"))),
         (
-            under(EAST).work(|it| it.status.manifest_statuses[0].health = Health::Unhealthy).again(),
+            under(EAST)
+                .work(|it| it.status.manifest_statuses[0].health = flotilla_api::binding::Health::Unhealthy)
+                .again(),
             Some((Trouble::Unhealthy, "east")),
         ),
         (under(EAST).then(&[&policy("main", "resourceSelectors: []")]), Some((Trouble::Released, "no policy"))),

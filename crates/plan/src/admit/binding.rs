@@ -5,7 +5,7 @@ use flotilla_api::keys::{annotation, label};
 use serde_json::{Map, Value};
 
 use super::findings::each;
-use super::{Findings, Write, keep_id, placement, policy, references};
+use super::{Findings, Write, extensions, keep_id, placement, policy, references};
 
 pub(super) fn defaults(binding: &mut Value, write: &Write) {
     keep_id(binding, if write.namespace.is_empty() { label::CLUSTER_BINDING_ID } else { label::BINDING_ID }, write);
@@ -27,6 +27,7 @@ pub(super) fn rules(object: &Value, _: Option<&Value>, findings: &mut Findings) 
         }
     }
     findings.unique("spec.components", spec.components.iter().map(|component| &component.name));
+    extensions::drift(&spec.flotilla.drift, findings);
     if let Some(placement) = &spec.placement {
         placement::rules(placement, findings);
     }

@@ -9,7 +9,7 @@ use flotilla_object::{ObjectExt, syntax};
 use serde_json::Value;
 
 use super::findings::each;
-use super::{Findings, Write, add_finalizer, fill, maps_at, placement, references};
+use super::{Findings, Write, add_finalizer, extensions, fill, maps_at, placement, references};
 
 const GRACE_PERIOD_SECONDS: i32 = 600;
 
@@ -60,6 +60,7 @@ pub(super) fn rules(object: &Value, old: Option<&Value>, findings: &mut Findings
         }
     }
     placement::rules(&spec.placement, findings);
+    extensions::drift(&spec.flotilla.drift, findings);
     if let Some(behavior) = &spec.failover {
         failover(behavior, findings);
         if behavior.application.is_some() && !spec.propagate_deps {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::findings::each;
-use super::{Findings, Write, add_finalizer, keep_id, references};
+use super::{Findings, Write, add_finalizer, extensions, keep_id, references};
 use crate::render;
 
 pub(super) fn defaults(object: &mut Value, write: &Write) {
@@ -28,6 +28,7 @@ pub(super) fn defaults(object: &mut Value, write: &Write) {
 
 pub(super) fn rules(object: &Value, _: Option<&Value>, findings: &mut Findings) {
     let Some(Work { metadata, spec, .. }) = findings.read(object) else { return };
+    extensions::drift(&spec.flotilla.drift, findings);
     let list = "spec.workload.manifests";
     for (at, manifest) in each(list, &spec.workload.manifests) {
         references::kind(&at, manifest.api_version(), manifest.kind(), findings);

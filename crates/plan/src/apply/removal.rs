@@ -102,7 +102,7 @@ impl Cause {
 }
 
 pub fn fate(cause: Cause, work: &Work, object: &Identity) -> Fate {
-    if holds_data(object) && !cause.is_request() {
+    if super::drift::is_observed(work) || holds_data(object) && !cause.is_request() {
         Fate::Leave
     } else if work.spec.preserve_resources_on_deletion == Some(true) {
         Fate::Orphan

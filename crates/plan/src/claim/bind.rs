@@ -4,7 +4,8 @@ use flotilla_api::{
     binding::{Binding, BindingSpec, BindingSuspension, ObjectReference, TargetCluster, WorkloadAffinityGroups},
     keys::{annotation, finalizer, label},
     policy::{
-        ActivationPreference, DEFAULT_SCHEDULER, Placement, Policy, SpreadConstraint, SpreadField, WorkloadAffinityTerm,
+        ActivationPreference, DEFAULT_SCHEDULER, DriftMode, Placement, Policy, SpreadConstraint, SpreadField,
+        WorkloadAffinityTerm,
     },
     work::Work,
 };
@@ -115,6 +116,7 @@ pub fn refresh(
     spec.propagate_deps = wanted.propagate_deps;
     spec.scheduler_name = wanted.scheduler_name.clone();
     spec.failover = wanted.failover.clone();
+    spec.flotilla = wanted.flotilla.clone();
     spec.conflict_resolution = wanted.conflict_resolution;
     spec.preserve_resources_on_deletion = wanted.preserve_resources_on_deletion;
     let dispatch = wanted.suspension.clone().unwrap_or_default();
@@ -181,6 +183,10 @@ pub fn is_dispatch_suspended(spec: &BindingSpec, cluster: &str) -> bool {
         let mut named = suspension.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
         suspension.dispatching == Some(true) || named.any(|name| name == cluster)
     })
+}
+
+pub fn is_observed(spec: &BindingSpec) -> bool {
+    spec.flotilla.drift.mode == DriftMode::Observe
 }
 
 pub fn is_divided(spec: &BindingSpec) -> bool {

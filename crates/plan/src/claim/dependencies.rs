@@ -9,7 +9,7 @@ use flotilla_api::{
     binding::{Binding, BindingSnapshot, Health, TargetCluster},
     keys::{annotation, label},
     names,
-    policy::ConflictResolution,
+    policy::{ConflictResolution, Drift},
     work::Work,
 };
 use flotilla_object::{ObjectExt, ObjectMeta};
@@ -32,6 +32,7 @@ pub struct Need {
     depth: u8,
     overwrite: bool,
     preserve: bool,
+    pub drift: Drift,
 }
 
 impl Need {
@@ -47,6 +48,7 @@ impl Need {
             depth: meta.annotation(annotation::DEPTH).and_then(|depth| depth.parse().ok()).unwrap_or(0),
             overwrite: meta.annotation(annotation::CONFLICT_RESOLUTION) == Some(annotation::CONFLICT_OVERWRITE),
             preserve: work.spec.preserve_resources_on_deletion == Some(true),
+            drift: work.spec.flotilla.drift.clone(),
         })
     }
 
@@ -65,6 +67,7 @@ impl Need {
                 depth: 0,
                 overwrite: spec.conflict_resolution == ConflictResolution::Overwrite,
                 preserve: spec.preserve_resources_on_deletion == Some(true),
+                drift: spec.flotilla.drift.clone(),
             })
         })
     }

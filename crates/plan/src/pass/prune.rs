@@ -9,7 +9,10 @@ use flotilla_api::{
 
 use super::{Agenda, Removal, Snapshot, Write, snapshot::is_leaving};
 use crate::{
-    apply::removal::{self, Cause},
+    apply::{
+        drift,
+        removal::{self, Cause},
+    },
     claim::{bind, dependencies},
     inherit,
     place::{
@@ -44,6 +47,7 @@ impl<'a> Snapshot<'a> {
                 }
                 _ if removal::holds_data(self.id) => may_have_data(work).then_some(Stay::LeftBehind),
                 _ if bind::is_dispatch_suspended(&binding.spec, name) => Some(Stay::Suspended),
+                _ if drift::is_observed(work) && handover::has_copy(work) => Some(Stay::Observed),
                 Some(_) => None,
                 None => handover.stay(name, targets),
             };

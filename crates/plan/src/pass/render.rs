@@ -81,6 +81,7 @@ impl<'a> Snapshot<'a> {
                 Err(problem) => drop(problems.insert(name.into(), problem)),
             }
         }
+        binding.into_iter().for_each(|binding| self.direct_drift(binding, &mut changed));
         for (cluster, why) in refused {
             changed.retain(|work| names::cluster_of(&work.metadata.namespace) != Some(cluster));
             problems.insert(cluster.clone(), Problem::NotStored(why.clone()));

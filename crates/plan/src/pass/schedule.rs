@@ -75,7 +75,11 @@ impl Snapshot<'_> {
             agenda.waits.push(Wait::Inherited(kept.instead));
             return Some(Outcome::Placed { affinity_name: Some(observed) });
         }
-        let Placed { decision, stuck, paced, wake } = failover::place(binding, &self.situation(), &decide, may_evict);
+        let Placed { decision, stuck, paced, wake } = match bind::is_observed(&binding.spec) {
+            // No successor would ever start.
+            true => Placed { decision: decide(binding), stuck: None, paced: Vec::new(), wake: None },
+            false => failover::place(binding, &self.situation(), &decide, may_evict),
+        };
         agenda.wake_at(wake);
         agenda.waits.extend(paced.into_iter().map(Wait::EvictionPace));
         agenda.waits.extend(wake.filter(|_| stuck.is_none()).map(|end| Wait::Toleration(end.seconds_since(self.now))));

@@ -19,7 +19,10 @@ use super::{
     staging::{Given, Later, Staging},
 };
 use crate::{
-    apply::removal::{self, Cause},
+    apply::{
+        drift,
+        removal::{self, Cause},
+    },
     claim::{bind, dependencies},
     interpret::{self, Dependency},
     reason::{Hold, Problem, Problems},
@@ -159,6 +162,9 @@ impl Sight<'_> {
         let deleting = || State::Pending("its copy is being deleted".into());
         match work.map(|work| (work, snapshot.exit(staging, &given, self.binding, work))) {
             Some((work, _)) if removal::obstacle(work).is_some() => return State::Done,
+            Some((work, Some(_))) if let Some(why) = drift::held(work) => {
+                return State::Held(Delivery::Held(why).to_string());
+            }
             Some((work, Some(_))) if Cause::on(work).is_some() => return deleting(),
             Some((_, Some(Exit::Withdraw(_)))) => return deleting(),
             Some((_, Some(Exit::Suspended))) => return State::Held(Delivery::Suspended.to_string()),
@@ -177,7 +183,9 @@ impl Sight<'_> {
             (Given::Unchanged, ..) => State::Broken(format!("its revision in release {release} has been deleted")),
             (_, Some(hold), _) => State::Held(hold.to_string()),
             (.., Delivery::Unsent(problem)) => unsent(problem),
-            (.., delivery @ (Delivery::Suspended | Delivery::Paused(_))) => State::Held(delivery.to_string()),
+            (.., delivery @ (Delivery::Suspended | Delivery::Paused(_) | Delivery::Observed | Delivery::Held(_))) => {
+                State::Held(delivery.to_string())
+            }
             (.., delivery @ (Delivery::Pending | Delivery::NotReady)) => State::Pending(delivery.to_string()),
             (.., Delivery::Refused(why)) => refused(work, why),
             (.., Delivery::Applied) => {

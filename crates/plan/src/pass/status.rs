@@ -9,7 +9,10 @@ use crate::{
     interpret::{Parts, staged},
     reason::{Hold, Notice},
     render,
-    report::verdict::{self, Evidence, Target},
+    report::{
+        drift,
+        verdict::{self, Evidence, Target},
+    },
 };
 
 pub struct Report {
@@ -61,7 +64,9 @@ impl Pass {
             behind: self.works.behind.as_ref(),
         };
         let has_failed = hold.is_some() || targets.iter().any(|target| target.delivery().has_failed());
-        Some(Report { binding: verdict::status(binding, &evidence, snapshot.now), template: None, has_failed, notice })
+        let mut status = verdict::status(binding, &evidence, snapshot.now);
+        drift::note(&mut status.conditions, binding, snapshot.works, snapshot.now);
+        Some(Report { binding: status, template: None, has_failed, notice })
     }
 }
 

@@ -19,7 +19,7 @@ use flotilla_object::Conditions;
 
 pub use self::evidence::{given, has_copy, is_reported};
 use crate::{
-    apply::removal,
+    apply::{drift, removal},
     claim::bind,
     place::failover::{self, Situation},
     report::verdict::{self, Delivery, Target},
@@ -42,6 +42,7 @@ pub enum Stay {
     /// It keeps this many replicas.
     Replicas(i32),
     Suspended,
+    Observed,
     /// Its eviction gains no cluster, and waits for this one to be in reach or the others to be healthy.
     Eviction,
     /// The removal is decided when the cluster is back.
@@ -77,6 +78,7 @@ impl<'a> Handover<'a> {
         };
         let live =
             situation.works.iter().filter(|work| !work.metadata.is_terminating() && !removal::is_left_behind(work));
+        let live = live.filter(|work| !drift::is_observed(work) || has_copy(work));
         let works = live.filter_map(|work| Some((names::cluster_of(&work.metadata.namespace)?, work)));
         let ready = situation.clusters.iter().filter(|it| it.status.conditions.is_true(condition::READY));
         let (works, ready) = (works.filter(|(name, _)| !is_purged(name)).collect(), ready.map(|it| &*it.metadata.name));
@@ -120,10 +122,11 @@ impl<'a> Handover<'a> {
     }
 
     fn is_needed(&self, cluster: &str, leaving: &Work, targets: &[Target]) -> bool {
-        let is_awaited =
-            targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending | Delivery::Paused(_)))
-                || !targets.iter().any(|target| target.work.is_some_and(has_copy))
-                || (self.ready.contains(cluster) && !is_reported(leaving));
+        let is_awaited = targets
+            .iter()
+            .any(|target| matches!(target.delivery(), Delivery::Pending | Delivery::Paused(_) | Delivery::Observed))
+            || !targets.iter().any(|target| target.work.is_some_and(has_copy))
+            || (self.ready.contains(cluster) && !is_reported(leaving));
         if bind::is_divided(&self.binding.spec) {
             return is_awaited || self.held.contains_key(cluster);
         }

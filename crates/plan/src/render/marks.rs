@@ -23,6 +23,7 @@ pub(super) fn template(manifest: &mut Value, template: &Value) {
     manifest.remove_annotation(annotation::MEMBER_REPLICAS);
     manifest.remove_annotation(annotation::INHERITED);
     manifest.remove_annotation(annotation::SALT);
+    manifest.remove_annotation(annotation::SYNC);
     manifest.remove_annotation(annotation::PLANE);
     manifest.remove_annotation(annotation::WRITTEN_FROM);
 
@@ -92,6 +93,8 @@ fn preserved_state<'a>(spec: &'a BindingSpec, cluster: &str) -> Option<&'a Strin
 /// Gives a manifest the marks that every applied object needs. Doing it again changes nothing.
 pub fn stamp(manifest: &mut Value, work: &Work) {
     let metadata = &work.metadata;
+    // It is set on one member, and a manifest that was exported from there would hold every copy for good.
+    manifest.remove_annotation(annotation::HOLD);
     manifest.set_label(label::MANAGED, "true");
     if let Some(id) = metadata.label(label::WORK_ID) {
         manifest.set_label(label::WORK_ID, id);

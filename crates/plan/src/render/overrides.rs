@@ -6,7 +6,7 @@ mod container;
 mod field;
 mod image;
 mod metadata;
-mod pointer;
+pub(crate) mod pointer;
 #[cfg(test)]
 mod tests;
 

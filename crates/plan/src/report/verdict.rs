@@ -10,6 +10,7 @@ use flotilla_object::{Condition, Conditions, ObjectExt, Time, nesting};
 use serde_json::Value;
 
 use crate::{
+    apply::drift,
     claim::{bind, dependencies},
     interpret,
     pause::withheld,
@@ -38,6 +39,9 @@ pub enum Delivery<'a> {
     /// The member has not answered yet, and is expected to.
     Pending,
     Suspended,
+    Observed,
+    /// Somebody holds the copy, for this reason.
+    Held(&'a str),
     /// Its cluster is paused, and this write waits.
     Paused(&'a str),
     NotReady,
@@ -94,6 +98,8 @@ impl<'a> Target<'a> {
             (Some(problem), _) => Delivery::Unsent(problem),
             _ if let Some(write) = work.and_then(withheld::of) => Delivery::Paused(write),
             (None, Some((true, _))) => Delivery::Applied,
+            _ if work.is_some_and(drift::is_observed) => Delivery::Observed,
+            _ if let Some(why) = work.and_then(drift::held) => Delivery::Held(why),
             _ if work.is_some_and(|work| work.spec.suspend_dispatching == Some(true)) => Delivery::Suspended,
             _ if !self.ready => Delivery::NotReady,
             (None, Some((false, message))) => Delivery::Refused(message),
@@ -224,6 +230,12 @@ fn fully_applied(binding: &Binding, evidence: &Evidence) -> Condition {
         notes.push(no_target(binding));
     }
     let applied = notes.is_empty();
+    let is_left_alone = |it: &&Target| matches!(it.delivery(), Delivery::Observed | Delivery::Held(_));
+    let reason = match evidence.targets.iter().filter(is_left_alone).count() {
+        _ if applied => reason::FULLY_APPLIED_SUCCESS,
+        all if all == notes.len() => reason::LEFT_ALONE,
+        _ => reason::FULLY_APPLIED_FAILED,
+    };
     if applied {
         notes.push("Every target cluster has accepted its copy".into());
     }
@@ -232,7 +244,6 @@ fn fully_applied(binding: &Binding, evidence: &Evidence) -> Condition {
     if bind::is_released(binding) {
         notes.push("no policy selects the object any more, so edits to it are not passed on".into());
     }
-    let reason = if applied { reason::FULLY_APPLIED_SUCCESS } else { reason::FULLY_APPLIED_FAILED };
     Condition::new(condition::FULLY_APPLIED, applied, reason, notes.join("; "))
 }
 

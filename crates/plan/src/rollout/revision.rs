@@ -22,8 +22,8 @@ use crate::{
 
 /// The labels that leave the replicas to members' autoscalers.
 const SCALING: [&str; 2] = [label::RETAIN_REPLICAS, label::MARKED_FOR_HPA];
-/// What a pass notes on a template, and sends nowhere.
-const NOTES: [&str; 3] = [annotation::AWAITING_CHANGE, annotation::MEMBER_REPLICAS, annotation::SALT];
+/// What is noted on a template, and sent nowhere.
+const NOTES: [&str; 4] = [annotation::AWAITING_CHANGE, annotation::MEMBER_REPLICAS, annotation::SALT, annotation::SYNC];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Revision {

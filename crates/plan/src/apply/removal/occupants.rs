@@ -5,6 +5,7 @@ use flotilla_object::ObjectExt;
 use serde_json::Value;
 
 use super::{Cause, holds_data};
+use crate::apply::drift;
 
 /// How long a deletion that was asked for waits for what may only be lagging: a copy's Work, or a list that fails.
 pub const PATIENCE_SECONDS: i64 = 30;
@@ -47,6 +48,9 @@ pub fn judge(cause: Cause, occupants: &[Occupant], unlisted: &[String], seconds:
         let name = || format!("{} {}", object.kind(), object.name());
         match (standing, root) {
             _ if object.is_terminating() => {}
+            (Standing::Going | Standing::Wanted, _) if drift::hold(object).is_some() => {
+                wanted.push(format!("the held {}", name()));
+            }
             (Standing::Going, _) => is_emptying = true,
             (Standing::Wanted, _) if object.label(label::DELETION_PROTECTED).is_some() => {
                 wanted.push(format!("the protected {}", name()));

@@ -110,7 +110,7 @@ impl Fleet {
         let (member, last) = (self.members.get_mut(cluster_of(work)).unwrap(), work.status.manifest_statuses.first());
         let (digest, is_suspended) =
             (apply::applied_digest(manifest, None), work.spec.suspend_dispatching == Some(true));
-        let answer = match apply::step(&Builtin, manifest, &digest, member.copies.get(&object), last).unwrap() {
+        let answer = match apply::step(&Builtin, manifest, &digest, member.copies.get(&object), last, &[]).unwrap() {
             Step::Keep | Step::Finished => Some(Ok(())),
             _ if is_suspended => None,
             Step::Create => {

@@ -10,7 +10,10 @@ use flotilla_api::{
 use flotilla_object::{ConditionStatus, Conditions, Taint, Time};
 
 use super::{Situation, state};
-use crate::{apply::removal, report::verdict};
+use crate::{
+    apply::{drift, removal},
+    report::verdict,
+};
 
 pub const TAINT: &str = "TaintUntolerated";
 pub const APPLICATION: &str = "ApplicationFailure";
@@ -56,11 +59,12 @@ pub fn taint(binding: &Binding, cluster: &Cluster, now: Time) -> Option<Cause> {
 }
 
 /// Only fresh evidence counts: a copy on an unready cluster, or with an update on its way, is of unknown health.
-/// One on a paused cluster is in somebody's hands.
+/// One that is held, or on a paused cluster, is in somebody's hands.
 fn application(binding: &Binding, cluster: &str, situation: &Situation) -> Option<Cause> {
     let failover = binding.spec.failover.as_ref().filter(|_| is_evictable(binding))?;
     let seconds = failover.application.as_ref()?.decision_conditions.toleration_seconds;
     let work = situation.work(cluster).filter(|work| verdict::attempt(work).is_some_and(|(applied, _)| applied))?;
+    drift::held(work).is_none().then_some(())?;
     let health = work.status.conditions.of_type(condition::HEALTHY)?;
     (health.status == ConditionStatus::False && situation.is_ready(cluster) && !situation.is_paused(cluster)).then(
         || Cause {
