@@ -10,7 +10,7 @@ use crate::resources::*;
 pub use crate::wire::AnyObject;
 use crate::{
     apps, autoscaling, binding, cluster, config, multicluster, networking, overrides, policy, quota, remedy, rollout,
-    search, taint_policy, work,
+    search, taint_policy, tenant, work,
 };
 
 /// Every CRD of a control plane, ready to apply.
@@ -90,6 +90,7 @@ pub fn all() -> Vec<Value> {
         define::<rollout::RolloutPolicy>(&CLUSTER_ROLLOUT_POLICY, &[], &rollout),
         define::<rollout::RolloutAction>(&ROLLOUT_ACTION, &[], &action),
         define::<rollout::RolloutAction>(&CLUSTER_ROLLOUT_ACTION, &[], &action),
+        define::<tenant::Tenant>(&TENANT, &[], &[text("Namespaces", ".spec.namespaces"), age()]),
     ];
     categorized.into_iter().map(categorize).chain(others).collect()
 }

@@ -143,6 +143,10 @@ pub mod annotation {
     pub const INHERITED: &str = "flotilla.io/inherited";
     /// On an inherited Work: the fields that we would send otherwise.
     pub const HELD_BACK: &str = "flotilla.io/held-back";
+    /// On a binding: the `perCluster` that its shares were made for, as JSON.
+    pub const APPLIED_BOUNDS: &str = "flotilla.io/applied-bounds";
+    /// On a StatefulSet's binding: the first ordinal of each cluster, as JSON.
+    pub const ORDINALS: &str = "flotilla.io/ordinals";
     /// On a member's copy, with a reason: nothing is written to that copy. Never propagated.
     pub const HOLD: &str = "flotilla.io/hold";
     /// On a template: each new value has its copies' reported drift repaired once. Never propagated.

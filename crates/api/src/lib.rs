@@ -27,6 +27,7 @@ pub mod resources;
 pub mod rollout;
 pub mod search;
 pub mod taint_policy;
+pub mod tenant;
 mod wire;
 pub mod work;
 

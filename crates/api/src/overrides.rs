@@ -18,6 +18,10 @@ pub struct OverridePolicy {
     #[schemars(skip)]
     pub metadata: ObjectMeta,
     pub spec: OverrideSpec,
+    /// Only in a rollout's revision: by cluster, the values that its variables had. It is never stored on the policy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub pinned: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 /// Which objects to change, and how.
@@ -36,6 +40,18 @@ pub struct OverrideSpec {
     /// Deprecated: use `overrideRules`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overriders: Overriders,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flotilla: OverrideExtensions,
+}
+
+/// Flotilla's own settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OverrideExtensions {
+    /// In the overriders' values, replace `${cluster.name}`, `${cluster.provider}`, `${cluster.region}`,
+    /// `${cluster.labels[KEY]}` and `${cluster.annotations[KEY]}`. `$${` is a literal `${`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub variables: bool,
 }
 
 /// Changes for some clusters.

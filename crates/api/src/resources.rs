@@ -71,5 +71,6 @@ pub static ROLLOUT_ACTION: ApiResource =
     ApiResource::namespaced("flotilla.io", "v1alpha1", "RolloutAction", "rolloutactions");
 pub static CLUSTER_ROLLOUT_ACTION: ApiResource =
     ApiResource::cluster_scoped("flotilla.io", "v1alpha1", "ClusterRolloutAction", "clusterrolloutactions");
+pub static TENANT: ApiResource = ApiResource::cluster_scoped("flotilla.io", "v1alpha1", "Tenant", "tenants");
 /// On a host cluster, never in a control plane.
 pub static KARMADA: ApiResource = ApiResource::namespaced("operator.karmada.io", "v1alpha1", "Karmada", "karmadas");

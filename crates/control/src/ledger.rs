@@ -23,11 +23,12 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 pub use self::{classes::Classes, quotas::CachedQuota};
 use crate::{
-    cache::{BindingIndex, CachedBinding, CachedCluster, CachedWork, Group, Twins},
+    cache::{BindingIndex, CachedBinding, CachedCluster, CachedWork, Group, Twins, standing},
     events::Events,
     member::Members,
     options::Options,
     template_queue::{self, REPORT_DELAY, TemplateQueue},
+    tenants::Tenants,
     works::WorkWriter,
 };
 
@@ -56,6 +57,7 @@ pub struct Context {
     pub works: Arc<Store<CachedWork>>,
     pub clusters: Arc<Store<CachedCluster>>,
     pub members: Arc<Members>,
+    pub tenants: Arc<Tenants>,
     pub writer: WorkWriter,
     pub template_queue: Arc<TemplateQueue>,
     pub events: Arc<Events>,
@@ -137,8 +139,12 @@ impl Ledger {
         }
     }
 
+    pub fn on_tenancy(&self, namespace: &str) {
+        self.queue.add(Topic::Quotas(namespace.into()), Priority::Fresh);
+    }
+
     pub fn on_cluster(&self, change: &Change<CachedCluster>) {
-        if change.old.is_none() || change.new.is_none() {
+        if change.old.map(|old| standing(&old.0)) != change.new.map(|new| standing(&new.0)) {
             for namespace in self.quotas.indexed(|namespace| Some(namespace.clone())) {
                 self.queue.add(Topic::Quotas(namespace), Priority::Replay);
             }

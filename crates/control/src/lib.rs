@@ -35,6 +35,7 @@ mod served;
 mod services;
 mod settings;
 mod template_queue;
+mod tenants;
 mod triggers;
 mod wiring;
 mod works;

@@ -52,6 +52,13 @@ pub async fn reconcile(cx: Arc<Context>, id: Identity, priority: Priority) -> Re
 async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
     let bindings = cx.bindings.find(&BindingIndex::Template(id.clone()));
     let mut bindings: Vec<Binding> = bindings.iter().map(|cached| cached.parse()).collect::<Result<_>>()?;
+    // Whoever writes a binding in one namespace has no say on the objects of another, nor on how they end.
+    let foreign = Vec::from_iter(bindings.extract_if(.., |binding| binding.metadata.namespace != id.namespace));
+    for binding in foreign {
+        if let Err(error) = report::surplus(cx, binding).await {
+            tracing::debug!("cannot say on a binding that it is in the wrong namespace: {error:#}");
+        }
+    }
     let works = cx.works.find(&WorkIndex::Template(id.clone()));
     let mut works: Vec<Work> = works.iter().map(|cached| cached.parse()).collect::<Result<_>>()?;
     if let Some(retry) = cx.heirs.store(&cx.writer, id, &mut works).await {
@@ -74,9 +81,9 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
         }
     };
     // A binding made by hand for a template that has one already must not fight over its Works.
-    bindings.sort_by_key(|binding| (binding.metadata.namespace != id.namespace, binding.metadata.creation_timestamp));
-    let mut bindings = bindings.into_iter().peekable();
-    let binding = bindings.next_if(|binding| binding.metadata.namespace == id.namespace);
+    bindings.sort_by_key(|binding| binding.metadata.creation_timestamp);
+    let mut bindings = bindings.into_iter();
+    let binding = bindings.next();
     let Some((template, holder)) = claim::decide(cx, id, views, binding.as_ref()) else { return Ok(()) };
     if template.object.is_terminating() {
         return teardown::end_pod(cx, &template).await;

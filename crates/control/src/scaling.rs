@@ -26,6 +26,7 @@ use crate::{
     member::Members,
     metrics::Meters,
     served::Served,
+    tenants::Tenants,
 };
 
 /// A reconcile may spend seconds waiting for a member.
@@ -41,6 +42,7 @@ pub struct Context {
     pub bindings: Arc<Twins<CachedBinding>>,
     pub clusters: Arc<Store<CachedCluster>>,
     pub members: Arc<Members>,
+    pub tenants: Arc<Tenants>,
     pub events: Arc<Events>,
     pub meters: Arc<Meters>,
 }

@@ -20,6 +20,7 @@ use crate::{
     cache::{CachedBinding, CachedCluster, CachedPolicy, CachedWork, Templates, Twins, WorkIndex, standing},
     events::Events,
     template_queue::TemplateQueue,
+    tenants::Tenants,
     works::WorkWriter,
 };
 
@@ -33,6 +34,7 @@ pub struct Context {
     pub bindings: Arc<Twins<CachedBinding>>,
     pub works: Arc<Store<CachedWork>>,
     pub clusters: Arc<Store<CachedCluster>>,
+    pub tenants: Arc<Tenants>,
     pub writer: WorkWriter,
     pub events: Arc<Events>,
 }
@@ -139,9 +141,14 @@ impl Services {
 
     pub fn on_cluster(&self, change: &Change<CachedCluster>) {
         if change.old.map(|old| standing(&old.0)) != change.new.map(|new| standing(&new.0)) {
-            let keys = self.services.keys("").into_iter().chain(self.exports.keys(""));
-            keys.for_each(|key| self.queue.add(key, Priority::Replay));
+            self.on_tenancy("");
         }
+    }
+
+    /// An empty namespace stands for all.
+    pub fn on_tenancy(&self, namespace: &str) {
+        let keys = self.services.keys(namespace).into_iter().chain(self.exports.keys(namespace));
+        keys.for_each(|key| self.queue.add(key, Priority::Replay));
     }
 }
 

@@ -53,6 +53,11 @@ impl Queues {
         }
     }
 
+    pub fn on_tenancy(&self, templates: &Templates, namespace: &str) {
+        let patterns = [Identity::new("", "", namespace, ""), Identity::new("v1", "Namespace", "", namespace)];
+        self.add_covered(templates, patterns.into_iter().map(Scope::from));
+    }
+
     pub fn on_interpreter(&self, templates: &Templates, is_affected: Affected) {
         let all = templates.covered_by(&Identity::new("", "", "", "").into());
         add_all(&self.templates, all.into_iter().filter(|template| is_affected(&template.group, &template.kind)));

@@ -27,6 +27,7 @@ use crate::{
     served::Served,
     services::{self, Services},
     settings, template_queue,
+    tenants::Tenants,
     triggers::Queues,
     works::WorkWriter,
 };
@@ -55,6 +56,7 @@ struct Parts {
     bindings: Arc<Twins<CachedBinding>>,
     works: Arc<Store<CachedWork>>,
     clusters: Arc<Store<CachedCluster>>,
+    tenants: Arc<Tenants>,
     writer: WorkWriter,
     interpreter: Arc<LiveInterpreter>,
     ledger: Arc<Ledger>,
@@ -90,7 +92,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     });
     let propagate = context!(parts => propagate {
         client, interpreter, served, template_queue, templates, policies, overrides, bindings, works, clusters, writer,
-        ledger, members, courier, rollouts, scaling, services, events, meters;
+        ledger, members, courier, rollouts, scaling, services, tenants, events, meters;
         skips: skips.clone(),
         member_hpas: options.member_hpas,
         pace: Pace::new(options.eviction_interval),
@@ -103,16 +105,17 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         changed: queues.kinds.clone()
     });
     let ledger = context!(parts => ledger {
-        client, ledger, bindings, works, clusters, members, writer, template_queue, events
+        client, ledger, bindings, works, clusters, members, tenants, writer, template_queue, events
     });
     let policies = context!(parts => policies { client, policies, templates; queue: queues.policies.clone() });
     let removals = context!(parts => removals { client, works, writer, events });
     let rollouts = context!(parts => rollouts {
         client, rollouts, clusters, templates, template_queue, members, courier, events
     });
-    let scaling = context!(parts => scaling { client, scaling, served, bindings, clusters, members, events, meters });
+    let scaling =
+        context!(parts => scaling { client, scaling, served, bindings, clusters, members, tenants, events, meters });
     let services =
-        context!(parts => services { client, services, templates, bindings, works, clusters, writer, events });
+        context!(parts => services { client, services, templates, bindings, works, clusters, tenants, writer, events });
     let impersonation = context!(parts => impersonation { client, plane_id, clusters, works, writer, events });
 
     let mut tasks = parts.load(&cluster).await;
@@ -164,6 +167,7 @@ impl Parts {
         cluster.taint_policies.synced().await;
         cluster.remedies.synced().await;
         tasks.push(cluster.pauses.load(client).await);
+        tasks.extend(self.tenants.load(client).await);
         tasks.extend(self.services.load(client).await);
         tasks.extend(self.rollouts.load(client).await);
         self.served.synced().await;
@@ -218,6 +222,15 @@ impl Parts {
                 queues.on_cluster(&templates, &bindings, change);
             })
         };
+        let tenants = {
+            let (queues, templates, ledger, services) =
+                (queues.clone(), templates.clone(), ledger.clone(), services.clone());
+            Tenants::new(move |namespace| {
+                ledger.on_tenancy(namespace);
+                services.on_tenancy(namespace);
+                queues.on_tenancy(&templates, namespace);
+            })
+        };
         let sources = {
             let (queues, templates, works, members) =
                 (queues.clone(), templates.clone(), works.clone(), members.clone());
@@ -252,6 +265,7 @@ impl Parts {
             bindings,
             works,
             clusters,
+            tenants,
             interpreter,
             ledger,
             members,

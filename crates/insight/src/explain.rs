@@ -22,6 +22,7 @@ use std::{
 use flotilla_api::{binding::Binding, names::Identity};
 use flotilla_object::ObjectExt;
 use flotilla_plan::{
+    interpret,
     pass::{self, BindingDecision, Edit, Progress, Snapshot, WorksDecision},
     world::World,
 };
@@ -125,6 +126,12 @@ pub fn explain(world: &World, template: &Value, clues: &Clues) -> Explanation {
         story.add(State::Waiting, "It is being deleted", "if this lasts, look at its finalizers.");
     }
     policy::tell(&case, &mut story);
+    let (fence, allowed) = (snapshot.fence(), snapshot.allowed());
+    for tenant in fence.tenants() {
+        let names = interpret::name_some(allowed.iter().map(|cluster| cluster.metadata.name.as_str()));
+        let names = if allowed.is_empty() { "no cluster" } else { &names };
+        story.steps.push(Step::new(State::Note, format!("It belongs to the Tenant {tenant}, and may go to {names}")));
+    }
     binding.into_iter().for_each(|binding| scheduling::tell(&case, binding, &mut story));
     rollout::tell(&case, &mut story);
     pause::tell_strays(&case, &mut story);

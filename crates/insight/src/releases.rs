@@ -43,7 +43,12 @@ fn content(revision: &Revision) -> Value {
     }
     for policy in revision.overrides.iter().filter(|_| revision.found.is_empty()) {
         let scope = if policy.metadata.namespace.is_empty() { "ClusterOverridePolicy" } else { "OverridePolicy" };
-        let spec = if content::is_secret(template) { json!("***") } else { json!(policy.spec) };
+        let mut spec = json!(policy.spec);
+        if content::is_secret(template) {
+            spec = json!("***");
+        } else if !policy.pinned.is_empty() {
+            spec["variables"] = json!(policy.pinned);
+        }
         content.set_at(&["overrides", &format!("{scope} {}", policy.metadata.name)], spec);
     }
     content

@@ -13,7 +13,7 @@ use flotilla_api::{
 };
 use flotilla_insight::explain::takeover::AGENT_LACKS;
 use flotilla_object::{Conditions, ObjectExt, Time};
-use flotilla_plan::{inherit, world::World};
+use flotilla_plan::{claim::Claim, inherit, world::World};
 use flotilla_runtime::ServerVersion;
 use serde::Serialize;
 use serde_json::Value;
@@ -96,6 +96,13 @@ pub fn of_return(world: &World, rollouts: &[Value], prepared: Time) -> Vec<Findi
             Identity::of(policy)
         )
     }));
+    let policies = world.policies.values().filter(|it| it.spec.flotilla != Default::default());
+    let policies = policies.map(|it| format!("the spec.flotilla of {}", Claim::of(it)));
+    let overrides = world.overrides.values().filter(|it| it.spec.flotilla != Default::default());
+    let policies =
+        policies.chain(overrides.map(|it| format!("the spec.flotilla of the override {}", it.metadata.name)));
+    let tenants = world.tenants.keys().map(|name| format!("the Tenant {name}"));
+    found.extend(policies.chain(tenants).map(|own| format!("Karmada would act as if {own} were not there; remove it")));
     for (name, cluster) in &world.clusters {
         if pause::is_paused(cluster) {
             found.push(format!("{name} is paused, and Karmada would send all that waits; run `flotilla resume` first"));

@@ -18,6 +18,7 @@ mod quota;
 mod references;
 pub mod rollout;
 pub mod strategic;
+mod tenant;
 mod work;
 
 use flotilla_api::keys::{annotation, label};
@@ -43,7 +44,7 @@ type Defaults = fn(&mut Value, &Write);
 type Rules = fn(&Value, Option<&Value>, &mut Findings);
 
 /// Every kind of the API.
-pub static KINDS: [Kind; 25] = [
+pub static KINDS: [Kind; 26] = [
     Kind::active(&CLUSTER, Some(cluster::defaults), cluster::rules),
     Kind::active(&POLICY, Some(policy::defaults), policy::rules),
     Kind::active(&CLUSTER_POLICY, Some(policy::defaults), policy::rules),
@@ -65,6 +66,7 @@ pub static KINDS: [Kind; 25] = [
     Kind::active(&REBALANCER, None, references::rebalancer_rules),
     Kind::active(&REMEDY, None, readable::<flotilla_api::remedy::Remedy>),
     Kind::active(&RESOURCE_REGISTRY, None, references::registry_rules),
+    Kind::active(&TENANT, None, tenant::rules),
     Kind::active(&ROLLOUT_POLICY, Some(rollout::defaults), rollout::rules),
     Kind::active(&CLUSTER_ROLLOUT_POLICY, Some(rollout::defaults), rollout::rules),
     Kind::active(&ROLLOUT_ACTION, Some(rollout::action_defaults), rollout::action_rules),

@@ -4,6 +4,7 @@ pub mod bind;
 pub mod content;
 pub mod dependencies;
 pub mod inert;
+pub mod notes;
 pub mod promote;
 pub mod selector;
 pub mod skip;

@@ -14,7 +14,7 @@
 //! [`pass`] takes one template from `claim` to `report`, and is the place to start reading. [`reason`] words what it says.
 //! [`interpret`] tells every stage what an object of each kind means. [`rollout`], [`scale`], [`services`] and
 //! [`cluster`] decide for the other controllers. [`pause`] says when nothing is written to a member. [`inherit`] keeps
-//! what was taken over from Karmada as it is.
+//! what was taken over from Karmada as it is, and [`tenant`] a namespace to its clusters.
 
 pub mod admit;
 pub mod apply;
@@ -34,4 +34,5 @@ mod sample;
 pub mod scale;
 pub mod services;
 pub mod settings;
+pub mod tenant;
 pub mod world;

@@ -53,6 +53,7 @@ use crate::{
     inherit,
     place::{handover::Stay, schedule::Outcome},
     reason::{Behind, Hold, Notice, Problems, Wait},
+    render::ordinals,
     report::verdict::Delivery,
     rollout::Sighting,
 };
@@ -109,6 +110,7 @@ pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecisi
         hold = snapshot.keep_to_quota(&mut binding);
         agenda.assumptions = snapshot.assumptions(&binding, hold.is_some() || bind::is_observed(&binding.spec));
     }
+    ordinals::assign(&mut binding, snapshot.template, snapshot.works);
     snapshot.list_left_behind(&mut binding);
     if let Some(removals) = snapshot.end_if_unneeded(&binding) {
         return only(Agenda { writes: removals, next: Next::Stop, ..Agenda::default() });
@@ -146,6 +148,7 @@ pub fn decide_works(snapshot: &Snapshot, progress: &Progress, decided: &BindingD
     let targets = binding.map(|binding| after.targets(binding, &problems)).unwrap_or_default();
     let is_pending = targets.iter().any(|target| matches!(target.delivery(), Delivery::Pending));
     let prune::Pruning { mut removed, mut staying } = binding.map(|it| after.prune(it, &targets)).unwrap_or_default();
+    removed.extend(after.barred_namespaces());
     for (work, cause) in staging.iter().flat_map(|staging| after.staged_removals(staging, binding)) {
         removed.retain(|(other, _)| other.metadata.namespace != work.metadata.namespace);
         staying.retain(|(cluster, _)| names::cluster_of(&work.metadata.namespace) != Some(cluster));

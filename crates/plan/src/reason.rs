@@ -56,6 +56,8 @@ pub type Problems = BTreeMap<String, Problem>;
 #[derive(Debug)]
 pub enum Problem {
     NotJoined,
+    /// With the Tenant that does not allow the cluster.
+    Barred(String),
     /// The copy on this other cluster must go first.
     AwaitsPurge(String),
     /// It has no Work, and there is a [`Hold`].
@@ -74,6 +76,7 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotJoined => f.write_str("no such cluster is joined"),
+            Self::Barred(tenant) => write!(f, "the Tenant {tenant} does not allow that cluster, so nothing is sent"),
             Self::AwaitsPurge(from) => write!(f, "it waits for the copy on {from} to go, as purgeMode Directly asks"),
             Self::Held => f.write_str("no new copy is made while changes are not passed on"),
             Self::Finished => f.write_str("it has finished, and is not run again"),

@@ -4,6 +4,7 @@
 
 mod completions;
 mod marks;
+pub mod ordinals;
 pub mod overrides;
 mod prune;
 mod service;
@@ -83,6 +84,13 @@ pub enum RenderError {
         nesting::LIMIT
     )]
     TooDeep,
+    #[error(
+        "distinctOrdinals would rename its pods there, which would part them from their claims; move its replicas \
+         off that cluster and back, or turn that off"
+    )]
+    Renumbered,
+    #[error("distinctOrdinals allow {} replicas on a cluster; set perCluster.maxReplicas", ordinals::RANGE)]
+    OutOfOrdinals,
 }
 
 /// The whole Work to store. It is built on the existing one, so that equality means there is nothing to write.
@@ -101,6 +109,7 @@ pub fn work(input: &Input) -> Result<Work, RenderError> {
         overrides::apply(&mut manifest, input.served, input.overrides, cluster).map_err(RenderError::Override)?;
     work.metadata.annotations.extend(applied.annotations().into_iter().map(|(key, value)| (key.to_owned(), value)));
     check_identity(template, &manifest)?;
+    ordinals::apply(input, &mut manifest)?;
 
     prune::server_fields(&mut manifest);
     prune::finalizers(&mut manifest, template);

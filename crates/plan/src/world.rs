@@ -15,6 +15,7 @@ use flotilla_api::{
     quota::FederatedResourceQuota,
     resources,
     rollout::RolloutPolicy,
+    tenant::Tenant,
     work::Work,
 };
 use flotilla_object::{ObjectExt, Time};
@@ -39,6 +40,7 @@ use crate::{
     },
     services,
     settings::Settings,
+    tenant::Fence,
 };
 
 /// A namespace, empty for none, and a name.
@@ -61,6 +63,7 @@ pub struct World {
     pub policies: Named<Policy>,
     pub overrides: Named<OverridePolicy>,
     pub quotas: Named<FederatedResourceQuota>,
+    pub tenants: BTreeMap<String, Arc<Tenant>>,
     pub classes: BTreeMap<String, i32>,
     pub rollouts: Named<Rollout>,
     /// By the UID of their policy, and their id.
@@ -90,6 +93,7 @@ impl World {
             policies: Named::new(),
             overrides: Named::new(),
             quotas: Named::new(),
+            tenants: BTreeMap::new(),
             classes: BTreeMap::new(),
             rollouts: Named::new(),
             revisions: Named::new(),
@@ -133,6 +137,7 @@ impl World {
                 let policy = RolloutPolicy::deserialize(object)?.into();
                 self.rollouts.insert(key, Rollout::new(policy, history.flatten(), salt.flatten()).into());
             }
+            ("flotilla.io", "Tenant") => drop(self.tenants.insert(id.name, Tenant::deserialize(object)?.into())),
             ("config.karmada.io", _) => self.interpreter.put(&object)?,
             (group, kind) => {
                 if (group, kind) == ("scheduling.k8s.io", "PriorityClass") {
@@ -169,6 +174,17 @@ impl World {
         let parents = self.needs.iter().filter(|(_, needs)| !self.rollouts.is_empty() && is_needed(needs));
         let parents = Vec::from_iter(parents.map(|(parent, _)| parent));
         rollout::covers(id, template, self.versions(id), &parents, &Vec::from_iter(rollouts), &self.board)
+    }
+
+    /// A Tenant's selector sees the Namespace only if that has been put.
+    pub fn fence(&self, namespace: &str) -> Fence {
+        let labels =
+            self.template(&Identity::new("v1", "Namespace", "", namespace)).into_iter().flat_map(|it| it.labels());
+        Fence::of(
+            self.tenants.values().cloned(),
+            namespace,
+            &labels.map(|(key, value)| (key.into(), value.into())).collect(),
+        )
     }
 
     /// A template's binding is the oldest in its own namespace.

@@ -21,5 +21,13 @@ impl Stored for CachedCluster {
 pub fn standing(cluster: &Cluster) -> impl PartialEq {
     let (meta, status) = (&cluster.metadata, &cluster.status);
     let ready = status.conditions.is_true(condition::READY);
-    (&meta.labels, meta.is_terminating(), &cluster.spec, &status.api_enablements, ready, pause::is_paused(cluster))
+    (
+        &meta.labels,
+        &meta.annotations,
+        meta.is_terminating(),
+        &cluster.spec,
+        &status.api_enablements,
+        ready,
+        pause::is_paused(cluster),
+    )
 }

@@ -8,7 +8,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::ResourceList;
-use flotilla_plan::{apply::removal::Cause, place::quota, report::verdict};
+use flotilla_plan::{apply::removal::Cause, place::quota, reason::Problem, report::verdict};
 use flotilla_runtime::{Event, Key, Stored};
 use serde_json::{Value, json};
 
@@ -57,19 +57,25 @@ pub async fn reconcile(cx: &Context, namespace: &str) -> Result<()> {
 async fn assign(cx: &Context, quota: &FederatedResourceQuota, works: &[Work]) -> Result<()> {
     let shares = &quota.spec.static_assignments;
     let (mut result, mut problems) = (Ok(()), Vec::new());
+    let fence = cx.tenants.require(&quota.metadata.namespace)?;
+    let barring = |name: &str| fence.bars(&cx.clusters.get(&Key::new("", name))?.0);
     for share in shares {
         let cluster = share.cluster_name.as_str();
         let existing = works.iter().find(|work| names::cluster_of(&work.metadata.namespace) == Some(cluster));
         if !is_joined(cx, cluster) {
             problems.push(format!("{cluster}: no such cluster is joined"));
+        } else if let Some(tenant) = barring(cluster) {
+            problems.push(format!("{cluster}: {}", Problem::Barred(tenant.into())));
         } else if let Err(error) = store_share(cx, quota, share, existing).await {
             result = Err(error);
         } else if let Some((false, why)) = existing.and_then(verdict::attempt) {
             problems.push(format!("{cluster}: {why}"));
         }
     }
-    let is_assigned =
-        |work: &Work| shares.iter().any(|it| names::cluster_of(&work.metadata.namespace) == Some(&it.cluster_name));
+    let is_assigned = |work: &Work| {
+        let cluster = names::cluster_of(&work.metadata.namespace).filter(|name| barring(name).is_none());
+        shares.iter().any(|it| cluster == Some(&it.cluster_name))
+    };
     for work in works.iter().filter(|work| !is_assigned(work) && !cx.writer.is_leaving(work)) {
         cx.writer.withdraw(work, Cause::Unneeded).await?;
     }

@@ -19,6 +19,7 @@ use crate::{
     served::Served,
     services::Services,
     template_queue::TemplateQueue,
+    tenants::Tenants,
     works::WorkWriter,
 };
 
@@ -42,6 +43,7 @@ pub struct Context {
     pub rollouts: Arc<Rollouts>,
     pub scaling: Arc<Scaling>,
     pub services: Arc<Services>,
+    pub tenants: Arc<Tenants>,
     pub events: Arc<Events>,
     pub meters: Arc<Meters>,
     pub heirs: Heirs,

@@ -11,7 +11,7 @@ use flotilla_api::{
 };
 use flotilla_object::{Condition, Conditions, ObjectExt, nesting};
 use flotilla_plan::{
-    claim::Claim,
+    claim::{Claim, bind},
     interpret::{self, customization},
     pass::Pass,
     report::drift,
@@ -132,6 +132,12 @@ impl Executor<'_> {
 
 /// Says on a binding that it is not acted on, because it is not its template's first.
 pub async fn surplus(cx: &Context, mut binding: Binding) -> Result<()> {
+    if let Binding { metadata: meta, .. } = &binding
+        && meta.is_terminating()
+    {
+        let api = cx.client.api(cx.bindings.resource(&meta.namespace), &meta.namespace);
+        return Ok(api.drop_finalizer(meta, bind::finalizer(&binding)).await?);
+    }
     let message = "Not acted on: a template has one binding, in its own namespace; delete this one or the other";
     let refusal = Condition::new(condition::FULLY_APPLIED, false, reason::FULLY_APPLIED_FAILED, message);
     let before = binding.status.clone();

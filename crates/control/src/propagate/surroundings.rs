@@ -17,6 +17,7 @@ use flotilla_plan::{
         schedule::Peer,
     },
     rollout::{Revision, Rollout},
+    tenant::Fence,
 };
 use flotilla_runtime::Key;
 use parking_lot::MutexGuard;
@@ -61,6 +62,10 @@ impl Surroundings for Caches<'_> {
 
     fn new_id(&self) -> String {
         uuid::Uuid::new_v4().to_string()
+    }
+
+    fn fence(&self, namespace: &str) -> Fence {
+        self.cx.tenants.fence(namespace)
     }
 
     fn is_binding_name_taken(&self, name: &str) -> bool {

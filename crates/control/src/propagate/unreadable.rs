@@ -5,7 +5,7 @@
 use anyhow::{Result, bail};
 use flotilla_api::keys::annotation;
 use flotilla_object::ObjectExt;
-use flotilla_plan::claim::{Claim, bind};
+use flotilla_plan::claim::{Claim, bind, skip};
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use super::executor::Executor;
 impl Executor<'_> {
     pub(super) fn require_readable(&self) -> Result<()> {
         let (cx, binding) = (self.cx, self.binding.as_ref());
+        cx.tenants.require(if skip::is_namespace(self.id) { &self.id.name } else { &self.id.namespace })?;
         if let Some(Claim { namespace, name, by_service: false, .. }) = binding.and_then(|it| Claim::on(&it.metadata)) {
             require(cx.policies.store(&namespace), "policy", Key::new(&namespace, &name))?;
         }

@@ -83,7 +83,10 @@ async fn steer(
             Err(Obstacle::new("FailedGetTargetClusters", "The target is not placed on any cluster"))
         }
         Some(binding) => {
-            let asked = binding.spec.clusters.iter().filter(|_| target.replicas > 0);
+            // Members are read with our own rights, and a binding may have been edited by hand.
+            let fence = cx.tenants.require(&hpa.metadata.namespace)?;
+            let is_barred = |name: &str| cx.clusters.get(&Key::new("", name)).is_some_and(|it| !fence.allows(&it.0));
+            let asked = binding.spec.clusters.iter().filter(|it| target.replicas > 0 && !is_barred(&it.name));
             let reports = join_all(asked.map(|cluster| report(cx, hpa, target, cluster))).await;
             Ok(Survey { divided: flotilla_plan::claim::bind::is_divided(&binding.spec), reports })
         }

@@ -12,6 +12,7 @@ use flotilla_plan::{
     apply::removal::Cause,
     claim::bind,
     services::{self, Side, import, slices::Reported, survey},
+    tenant::Fence,
 };
 use flotilla_runtime::Key;
 use serde::Deserialize;
@@ -28,7 +29,11 @@ pub async fn service(cx: Arc<Context>, key: Key) -> Result<()> {
     let typed = typed.filter(services::is_cross_cluster);
     let works: Vec<Work> = super::works(cx, &key).iter().map(|cached| cached.parse()).collect::<Result<_>>()?;
     let cached = cx.clusters.all();
-    let clusters: Vec<&Cluster> = cached.iter().map(|it| &it.0).filter(|it| !it.metadata.is_terminating()).collect();
+    let is_wanted = [&service, &export].iter().any(|request| request.is_some());
+    let fence = if is_wanted { cx.tenants.require(&key.namespace)? } else { Fence::OPEN };
+    let joined = cached.iter().map(|it| &it.0).filter(|it| !it.metadata.is_terminating());
+    let (clusters, barred): (Vec<&Cluster>, Vec<&Cluster>) = joined.partition(|cluster| fence.allows(cluster));
+    let barred = barred.iter().filter_map(|it| Some((it.metadata.name.as_str(), fence.bars(it)?))).collect();
 
     let export_binding = binding(cx, &super::export(&key))?.filter(|_| export.is_some());
     let exporters: BTreeSet<&str> = export_binding.iter().flat_map(bind::targets).collect();
@@ -57,7 +62,7 @@ pub async fn service(cx: Arc<Context>, key: Key) -> Result<()> {
         cx.events.step(import, "SyncDerivedServiceSucceed", "Its Service is derived");
     }
     let mut result = store(cx, &works, &wanted).await;
-    let found = status::Found { clusters: &clusters, works: &works, wanted: &wanted };
+    let found = status::Found { clusters: &clusters, barred, works: &works, wanted: &wanted };
     if let (Some(object), Some(service)) = (&service, &typed) {
         let placed = template.and(binding(cx, &super::template(&key))?);
         result = result.and(status::of_service(cx, object, service, placed.as_ref(), &found).await);

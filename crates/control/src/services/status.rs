@@ -1,13 +1,13 @@
 //! What a MultiClusterService, a ServiceExport and a ServiceImport say of themselves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use flotilla_api::{
     binding::Binding, cluster::Cluster, keys::condition, names, networking::MultiClusterService, resources, work::Work,
 };
 use flotilla_object::{ApiResource, Condition, Conditions, ObjectExt};
-use flotilla_plan::{report::verdict, services::Side};
+use flotilla_plan::{reason::Problem, report::verdict, services::Side};
 use flotilla_runtime::{Event, Store, clock};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,6 +17,8 @@ use super::{Context, reconcile::stored};
 pub struct Found<'a> {
     pub clusters: &'a [&'a Cluster],
     /// As they were before this pass wrote.
+    /// The clusters that a Tenant does not allow, each with that Tenant.
+    pub barred: BTreeMap<&'a str, &'a str>,
     pub works: &'a [Work],
     pub wanted: &'a [Work],
 }
@@ -55,7 +57,9 @@ pub async fn of_service(
     let is_joined = |name: &str| found.clusters.iter().any(|cluster| cluster.metadata.name == name);
     let unknown = providers.0.union(&consumers.0).filter(|name| !is_joined(name));
     let mut problems = found.problems(|name, work| providers.has(name) || !work.spec.workload.manifests.is_empty());
-    let unknown = BTreeSet::from_iter(unknown.map(|name| format!("{name}: no such cluster is joined")));
+    let unknown = BTreeSet::from_iter(unknown.map(|name| {
+        format!("{name}: {}", found.barred.get(name).map_or(Problem::NotJoined, |it| Problem::Barred((*it).into())))
+    }));
     let warning = Event::warning("ClusterNotFound", listed(unknown.clone()).unwrap_or_default());
     if !unknown.is_empty() && cx.events.is_news(&names::Identity::of(object), &warning) {
         cx.events.record(object, &warning);

@@ -25,7 +25,9 @@ const STOP_OBSERVING: &str = "look at `flotilla diff`, and then change the polic
 pub(super) fn tell(case: &Case, story: &mut Explanation) {
     let held = || case.snapshot.works.iter().filter_map(|work| names::cluster_of(&work.metadata.namespace));
     let targets: Vec<&str> = match case.binding {
-        _ if case.snapshot.is_automatic() => case.world.clusters.keys().map(String::as_str).collect(),
+        _ if case.snapshot.is_automatic() => {
+            case.snapshot.allowed().iter().map(|it| it.metadata.name.as_str()).collect()
+        }
         Some(binding) => bind::targets(binding),
         None => held().collect(),
     };
@@ -183,8 +185,14 @@ fn member(case: &Case, target: &Target, story: &mut Explanation) -> Step {
     let delivery = target.delivery();
     let told = |state, advice: String| (state, delivery.to_string(), Some(advice));
     let (state, text, advice) = match delivery {
+        Delivery::Unsent(Problem::Render(RenderError::Override(error))) if error.lacks_value => {
+            told(State::Failed, format!("give the Cluster {name} that value, or leave it out of the rule."))
+        }
         Delivery::Unsent(Problem::Render(RenderError::Override(_))) => {
             told(State::Failed, "correct that override.".into())
+        }
+        Delivery::Unsent(Problem::Barred(tenant)) => {
+            told(State::Failed, format!("place it on a cluster that the Tenant {tenant} allows."))
         }
         Delivery::Unsent(Problem::Unreleased(_)) => (State::Waiting, delivery.to_string(), None),
         Delivery::Unsent(_) => told(State::Failed, format!("remove what keeps it from being sent to {name}.")),

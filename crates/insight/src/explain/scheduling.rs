@@ -29,20 +29,25 @@ pub(super) fn tell(case: &Case, binding: &Binding, story: &mut Explanation) {
         return;
     };
     // The verdict is the controller's. Only the details are worked out again.
-    let mut details = Vec::new();
+    let (mut details, mut is_out_of_bounds) = (Vec::new(), false);
     if bind::is_ours_to_schedule(binding) {
         let mut trial = binding.clone();
         if scheduled.is_true() {
             // A placement that stands is not judged again, so its reasons are those of placing it afresh.
             (trial.spec.reschedule_triggered_at, trial.status.last_scheduled_time) = (Some(case.world.now), None);
         }
-        details = self::details(case, binding, scheduled.is_true(), &case.snapshot.try_out(&trial).report);
+        let report = case.snapshot.try_out(&trial).report;
+        is_out_of_bounds = report.attempts.iter().any(|it| matches!(it.obstacle, Some(Obstacle::Bounds { .. })));
+        details = self::details(case, binding, scheduled.is_true(), &report);
     }
     let state = if scheduled.is_true() { State::Ok } else { State::Failed };
     story.steps.push(Step::new(state, &scheduled.message).with(details));
     match scheduled.reason.as_str() {
         reason::SUCCESS => {}
         reason::NO_CLUSTER_FIT => story.advise("widen the policy's placement, or change a cluster so that it fits."),
+        reason::UNSCHEDULABLE if is_out_of_bounds => {
+            story.advise("change the replicas or perCluster, or add a cluster.")
+        }
         reason::UNSCHEDULABLE => story.advise("lower the replicas or their requests, or add room to a cluster."),
         reason::QUOTA_EXCEEDED => story.advise(RAISE_QUOTA),
         _ => story.advise("remove the obstacle that the scheduler names."),
@@ -83,7 +88,7 @@ fn details(case: &Case, binding: &Binding, is_placed: bool, report: &Report) -> 
                 format!("{prefix}{name} has room for {count} more{limit}")
             })),
             Some(Obstacle::Spread(why)) => lines.push(format!("{prefix}{why}")),
-            Some(Obstacle::NoEligibleCluster) => {}
+            Some(Obstacle::NoEligibleCluster | Obstacle::Bounds { .. }) => {}
             None if is_placed => {
                 lines.extend(eligible.iter().filter(|name| !is_target(name)).map(|name| match room.get(name) {
                     Some(0) => {
@@ -96,7 +101,12 @@ fn details(case: &Case, binding: &Binding, is_placed: bool, report: &Report) -> 
         }
     }
     if is_placed {
-        lines.splice(0..0, division(binding, report.strategy));
+        let own = &binding.spec.flotilla;
+        let bounds = [("at least", own.per_cluster.min_replicas), ("at most", own.per_cluster.max_replicas)];
+        let bounds = bounds.into_iter().filter_map(|(word, count)| Some(format!("{word} {} on each cluster", count?)));
+        let prefer = own.prefer.iter().map(|it| format!("{:?} {} first, where there is a choice", it.order, it.label));
+        let rules = bounds.filter(|_| report.strategy.divides()).chain(prefer);
+        lines.splice(0..0, division(binding, report.strategy).into_iter().chain(rules));
     }
     lines.into_iter().map(|line| Step::new(State::Note, line)).collect()
 }

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_api::{
     keys::annotation,
     names::{self, Identity},
+    resources,
 };
 use flotilla_object::{ObjectExt, ObjectMeta};
 use flotilla_plan::{
     apply::removal::Cause,
-    claim::Claim,
+    claim::{Claim, skip},
     place::{capacity::Assumed, quota},
     reason::{Problem, Wait},
     world::World,
@@ -173,6 +174,14 @@ impl<'a> Trial<'a> {
                 self.cannot_know(id, "the EndpointSlices that it carries between clusters are not forecast");
             }
             ("cluster.karmada.io", "Cluster") => self.wake(Identity::default()),
+            ("flotilla.io", "Tenant") => {
+                self.wake(Identity::default());
+                self.wake(Identity::new("v1", "Namespace", "", ""));
+                let quotas = self.world.quotas.keys().map(|(namespace, name)| {
+                    Identity::new(&resources::QUOTA.api_version(), &resources::QUOTA.kind, namespace, name)
+                });
+                Vec::from_iter(quotas).iter().for_each(|quota| self.assign(quota));
+            }
             ("config.karmada.io", "ResourceInterpreterCustomization") => {
                 let [api_version, kind] = ["apiVersion", "kind"].map(|key| object.str_at(&["spec", "target", key]));
                 self.wake(pattern(api_version, kind));
@@ -184,6 +193,9 @@ impl<'a> Trial<'a> {
             }
             (group, kind) => {
                 self.due.insert(id.clone());
+                if skip::is_namespace(id) && !self.world.tenants.is_empty() {
+                    self.wake(Identity::new("", "", &id.name, ""));
+                }
                 if (group, kind) == ("apiextensions.k8s.io", "CustomResourceDefinition") {
                     let (group, kind) = (object.str_at(&["spec", "group"]), object.str_at(&["spec", "names", "kind"]));
                     self.wake_bound(|bound| bound.group == group && bound.kind == kind);
@@ -212,6 +224,11 @@ impl<'a> Trial<'a> {
         let (mut unassigned, mut notes) = (self.world.works(id).to_vec(), Vec::new());
         for share in &quota.spec.static_assignments {
             let cluster = share.cluster_name.as_str();
+            let fence = self.world.fence(&id.namespace);
+            if let Some(tenant) = self.world.clusters.get(cluster).and_then(|it| fence.bars(it)) {
+                notes.push(Note::other(format!("{cluster}: {}", Problem::Barred(tenant.into()))));
+                continue;
+            }
             let existing =
                 unassigned.extract_if(.., |it| names::cluster_of(&it.metadata.namespace) == Some(cluster)).next();
             let work = quota::work(&quota, share, existing.as_ref(), &id.name, "planned");

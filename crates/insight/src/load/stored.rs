@@ -81,17 +81,22 @@ impl Stored {
         // Few users have any of these, and some may not read them.
         let optional = [
             &resources::QUOTA,
+            &resources::TENANT,
             &resources::MULTI_CLUSTER_SERVICE,
             &resources::CUSTOMIZATION,
             &resources::INTERPRETER_WEBHOOKS,
             &PRIORITY_CLASS,
         ];
-        let lists = optional.into_iter().map(|kind| list(client, kind, namespace, Selection::all()));
+        let is_served = |kind: &&ApiResource| this.served.resolve(&kind.api_version(), &kind.kind).is_some();
+        let lists = optional.into_iter().filter(is_served).map(|kind| list(client, kind, namespace, Selection::all()));
         for found in futures::future::join_all(lists).await {
             match found {
                 Ok(objects) => this.put(objects)?,
                 Err(error) => _ = this.unknown.insert(format!("{error:#}; they are taken to be absent")),
             }
+        }
+        if this.world.tenants.values().any(|tenant| tenant.spec.namespace_selector.is_some()) {
+            this.read_templates(&[Identity::new("v1", "Namespace", "", namespace)].into()).await?;
         }
         Ok(this)
     }

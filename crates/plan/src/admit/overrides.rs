@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::findings::each;
 use super::{Findings, placement, policy};
+use crate::render::overrides::variables;
 
 /// What Kubernetes allows all annotations of an object together.
 const ANNOTATION_BYTES: usize = 256 * 1024;
 
 pub(super) fn rules(object: &Value, _: Option<&Value>, findings: &mut Findings) {
-    let Some(OverridePolicy { metadata, spec }) = findings.read(object) else { return };
+    let Some(OverridePolicy { metadata, spec, .. }) = findings.read(object) else { return };
     policy::selectors(&spec.resource_selectors, &metadata.namespace, findings);
     if !spec.override_rules.is_empty() {
         let deprecated = [
@@ -31,8 +32,23 @@ pub(super) fn rules(object: &Value, _: Option<&Value>, findings: &mut Findings) 
         if let Some(target) = target {
             placement::affinity(&format!("{at}.targetCluster"), target, findings);
         }
-        overriders(&format!("{at}.overriders"), changes, findings);
+        let at = format!("{at}.overriders");
+        let sampled = spec.flotilla.variables.then(|| sample(&at, changes, findings));
+        overriders(&at, sampled.as_ref().unwrap_or(changes), findings);
     }
+}
+
+/// The overriders as they might read for some cluster.
+fn sample(at: &str, overriders: &Overriders, findings: &mut Findings) -> Overriders {
+    let (mut sampled, mut frame) = (overriders.clone(), overriders.clone());
+    for text in variables::texts(&mut sampled) {
+        *text = variables::sample(text).map_err(|why| findings.refuse(at, why)).unwrap_or_default();
+    }
+    variables::texts(&mut frame).into_iter().for_each(String::clear);
+    if serde_json::to_string(&frame).is_ok_and(|frame| frame.contains("${cluster.")) {
+        findings.refuse(at, "has a variable in a path, a name or a key, and only values can hold one");
+    }
+    sampled
 }
 
 fn overriders(at: &str, overriders: &Overriders, findings: &mut Findings) {

@@ -60,7 +60,7 @@ pub(super) fn rules(object: &Value, old: Option<&Value>, findings: &mut Findings
         }
     }
     placement::rules(&spec.placement, findings);
-    extensions::drift(&spec.flotilla.drift, findings);
+    extensions::rules(&spec, findings);
     if let Some(behavior) = &spec.failover {
         failover(behavior, findings);
         if behavior.application.is_some() && !spec.propagate_deps {

@@ -4,8 +4,8 @@ use flotilla_api::{
     binding::{Binding, BindingSpec, BindingSuspension, ObjectReference, TargetCluster, WorkloadAffinityGroups},
     keys::{annotation, finalizer, label},
     policy::{
-        ActivationPreference, DEFAULT_SCHEDULER, DriftMode, Placement, Policy, SpreadConstraint, SpreadField,
-        WorkloadAffinityTerm,
+        ActivationPreference, DEFAULT_SCHEDULER, DriftMode, PerCluster, Placement, Policy, SpreadConstraint,
+        SpreadField, WorkloadAffinityTerm,
     },
     work::Work,
 };
@@ -13,7 +13,7 @@ use flotilla_object::{ObjectExt, OwnerReference, is_default};
 use serde_json::Value;
 
 use crate::{
-    claim::{Claim, content::Content, dependencies},
+    claim::{Claim, content::Content, dependencies, notes},
     interpret::{self, InterpretError, Interpreter, Replicas},
     place::{capacity::component_requirements, schedule::Strategy},
 };
@@ -52,7 +52,9 @@ pub fn has_made(binding: &Binding, work: &Work) -> bool {
 /// Whether both name the same Works with the same shares.
 pub fn has_same_works(stored: &Binding, draft: &Binding) -> bool {
     let id = id_label(stored);
-    stored.spec.clusters == draft.spec.clusters && stored.metadata.label(id) == draft.metadata.label(id)
+    stored.spec.clusters == draft.spec.clusters
+        && stored.metadata.label(id) == draft.metadata.label(id)
+        && stored.metadata.annotation(annotation::ORDINALS) == draft.metadata.annotation(annotation::ORDINALS)
 }
 
 /// Gives a binding its finalizer, and an id unless it has one.
@@ -212,6 +214,12 @@ pub fn record_placement(binding: &mut Binding) {
     {
         binding.metadata.annotations.insert(annotation::APPLIED_PLACEMENT.into(), placement);
     }
+    notes::write(&mut binding.metadata, annotation::APPLIED_BOUNDS, &binding.spec.flotilla.per_cluster);
+}
+
+/// The `perCluster` that the binding's shares were made for.
+pub fn applied_bounds(binding: &Binding) -> PerCluster {
+    notes::read(&binding.metadata, annotation::APPLIED_BOUNDS)
 }
 
 /// The clusters that are to have a copy: its own, and those of the bindings that need it. In order of name.

@@ -35,7 +35,12 @@ impl Snapshot<'_> {
     pub(super) fn draft(&self, claimed: &Claimed, agenda: &mut Agenda) -> Option<Draft> {
         let (stored, content) = (self.binding, &claimed.content.public);
         let is_needed = |need: &&Need| need.includes(self.template) && !self.around.skips().object(self.template);
-        let needs = Vec::from_iter(self.needs.iter().copied().filter(is_needed));
+        // A script may name a dependency in any namespace, but no tenant gets what is outside its own.
+        let may_have = |need: &&Need| {
+            let (own, theirs) = (&self.id.namespace, need.source().0);
+            own.is_empty() || own == theirs || self.around.fence(theirs).reaches(&self.fence())
+        };
+        let needs = Vec::from_iter(self.needs.iter().copied().filter(is_needed).filter(may_have));
         let lost = stored.map(|stored| self.lost_needs(stored, &needs)).unwrap_or_default();
         agenda.wake_at(lost.first().map(|_| self.now.plus_seconds(LOST_WORK_SECONDS)));
         let needs: Vec<&Need> = needs.into_iter().chain(&lost).collect();

@@ -62,6 +62,19 @@ impl<'a> Snapshot<'a> {
         pruning
     }
 
+    /// An automatic Namespace's Works on the clusters that its Tenants do not allow. Each copy goes once it is empty.
+    pub(super) fn barred_namespaces(&self) -> Vec<(Work, Cause)> {
+        if !self.is_automatic() {
+            return Vec::new();
+        }
+        let fence = self.fence();
+        let is_barred = |work: &&Work| {
+            let cluster = names::cluster_of(&work.metadata.namespace).and_then(|name| self.cluster(name));
+            cluster.is_some_and(|it| !fence.allows(it) && !it.metadata.is_terminating()) && Cause::on(work).is_none()
+        };
+        self.works.iter().filter(is_barred).map(|work| (work.clone(), Cause::Moved)).collect()
+    }
+
     /// The binding's evictions that go on, if any has ended.
     pub(super) fn evictions(
         &self,

@@ -33,7 +33,10 @@ impl Snapshot<'_> {
             let cluster = self.cluster(name).filter(|cluster| !cluster.metadata.is_terminating())?;
             let given = staging.map(|staging| (staging, staging.rule(name).given));
             let wanted = given.as_ref().map_or(Some(self.template.uid()), |(staging, given)| staging.uid_of(given));
-            let is_placed = self.is_automatic() || binding.is_some_and(|it| bind::targets(it).contains(&name));
+            let is_placed = match self.is_automatic() {
+                true => self.fence().allows(cluster),
+                false => binding.is_some_and(|it| bind::targets(it).contains(&name)),
+            };
             let is_target = is_placed && wanted.is_some();
             let made_from = work.spec.workload.manifests.first()?.annotation(annotation::TEMPLATE_UID);
             // Whether an earlier template's copy goes is the rollout's to say, and not said by deleting its Work.

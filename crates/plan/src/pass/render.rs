@@ -39,7 +39,12 @@ impl<'a> Snapshot<'a> {
         refused: &BTreeMap<String, String>,
     ) -> (Vec<Work>, Problems) {
         let (bound, automatic) = (binding.map(bind::targets).unwrap_or_default(), self.is_automatic());
-        let everywhere = self.clusters.iter().filter(|_| automatic).map(|cluster| cluster.metadata.name.as_str());
+        let fence = self.fence();
+        let everywhere = self
+            .clusters
+            .iter()
+            .filter(|it| automatic && fence.allows(it))
+            .map(|cluster| cluster.metadata.name.as_str());
         let unbound = everywhere.filter(|name| !bound.contains(name)).map(|name| (name, None));
 
         let (situation, siblings) = (self.situation(), Vec::from_iter(self.works));
@@ -57,6 +62,7 @@ impl<'a> Snapshot<'a> {
             let rendered = match self.cluster(name).filter(|cluster| !cluster.metadata.is_terminating()) {
                 None if binding.is_none() => continue,
                 None => Err(Problem::NotJoined),
+                Some(cluster) if let Some(tenant) = fence.bars(cluster) => Err(Problem::Barred(tenant.into())),
                 // The next Work is made when this one has gone.
                 Some(_) if existing.is_some_and(|work| work.metadata.is_terminating()) => continue,
                 Some(_) if let Some(task) = purging => Err(Problem::AwaitsPurge(task.from_cluster.clone())),

@@ -167,7 +167,10 @@ impl Snapshot<'_> {
     ) -> T {
         let (id, applied) = (Identity::from(&binding.spec.resource), bind::applied_placement(binding));
         let [companions, rivals] = self.around.peers(binding);
-        let ledger = Ledger { companions, rivals, budget };
+        let ledger = {
+            let fence = if id == *self.id { self.fence() } else { self.around.fence(&id.namespace) };
+            Ledger { companions, rivals, budget, fence, ..Ledger::default() }
+        };
         let demand = LazyCell::new(|| Demand::of(&binding.spec, template));
         let room = |cluster: &Cluster| {
             let name = &cluster.metadata.name;

@@ -96,7 +96,7 @@ impl Sight<'_> {
 
     fn targets(&self) -> Vec<&str> {
         match self.snapshot.is_automatic() {
-            true => self.snapshot.clusters.iter().map(|cluster| cluster.metadata.name.as_str()).collect(),
+            true => self.snapshot.allowed().into_iter().map(|cluster| cluster.metadata.name.as_str()).collect(),
             false => self.binding.map(bind::targets).unwrap_or_default(),
         }
     }
@@ -226,8 +226,9 @@ fn is_ailing(work: &Work) -> bool {
 
 fn unsent(problem: &Problem) -> State {
     match problem {
-        Problem::NotJoined | Problem::Finished | Problem::Unreleased(_) => State::Done,
+        Problem::NotJoined | Problem::Barred(_) | Problem::Finished | Problem::Unreleased(_) => State::Done,
         Problem::AwaitsPurge(_) | Problem::Held => State::Held(problem.to_string()),
+        Problem::Render(RenderError::Override(error)) if error.lacks_value => State::Held(problem.to_string()),
         // A webhook or the API server may answer the next time.
         Problem::Render(RenderError::Replicas(_) | RenderError::Dependencies(_))
         | Problem::NotStored(_)

@@ -16,7 +16,11 @@ use flotilla_object::{Conditions, ObjectExt, ResourceList, Time};
 use serde_json::Value;
 
 use crate::{
-    claim::{Ground, dependencies::Need, skip::Skips},
+    claim::{
+        Ground,
+        dependencies::Need,
+        skip::{self, Skips},
+    },
     inherit,
     interpret::{self, Interpreter},
     pause,
@@ -26,6 +30,7 @@ use crate::{
         schedule::Peer,
     },
     rollout::{Cover, Revision, Rollout},
+    tenant::Fence,
 };
 
 #[derive(Clone, Copy)]
@@ -67,6 +72,7 @@ pub trait Surroundings {
     fn interpreter(&self) -> &dyn Interpreter;
     fn skips(&self) -> &Skips;
     fn new_id(&self) -> String;
+    fn fence(&self, namespace: &str) -> Fence;
     /// Whether a binding of this name, in the template's namespace, is another template's.
     fn is_binding_name_taken(&self, name: &str) -> bool;
     fn is_work_name_taken(&self, cluster: &str, name: &str) -> bool;
@@ -120,6 +126,17 @@ impl<'a> Snapshot<'a> {
     /// Whether the template is a Namespace that goes to every cluster, whatever its binding says.
     pub fn is_automatic(&self) -> bool {
         self.around.skips().is_automatic(self.template) && !inherit::is_skipped(self.template)
+    }
+
+    /// The Tenants of the template's namespace, or of the Namespace that it is.
+    pub fn fence(&self) -> Fence {
+        self.around.fence(if skip::is_namespace(self.id) { &self.id.name } else { &self.id.namespace })
+    }
+
+    /// The clusters that it may go to at all. An [automatic](Self::is_automatic) Namespace goes to each.
+    pub fn allowed(&self) -> Vec<&'a Cluster> {
+        let fence = self.fence();
+        self.clusters.iter().copied().filter(|cluster| fence.allows(cluster)).collect()
     }
 
     pub(super) fn policy(&self) -> Option<&'a Policy> {

@@ -60,7 +60,9 @@ impl<'a> Snapshot<'a> {
         let active = Vec::from_iter(self.covers.iter().filter(|it| it.is_covered() || it.rollout.holds(self.id)));
         active.first()?;
         let served = if self.overrides.is_empty() { Vec::new() } else { self.around.served() };
-        let mut latest = Revision::of(self.around.interpreter(), self.template, &served, self.overrides).map(Arc::new);
+        let mut latest =
+            Revision::of(self.around.interpreter(), self.template, &served, self.overrides, &self.allowed())
+                .map(Arc::new);
         let mut found = None;
         let open = Vec::from_iter(active.iter().copied().filter(|it| it.is_covered() && it.rollout.is_open(self.id)));
         if let Some(revision) = latest.clone().ok().filter(|_| !open.is_empty()) {

@@ -1,7 +1,7 @@
 //! Where a binding's object goes, and how its replicas are divided.
 //!
 //! ```text
-//! for each cluster group, until one fits:  filter -> estimate room -> select -> assign
+//! for each cluster group, until one fits:  filter -> estimate room -> select -> assign -> bound
 //! and then the quota
 //! ```
 //!
@@ -9,6 +9,7 @@
 //! A failure keeps the running copies. `docs/scheduling.md` gives the rules as users see them.
 
 mod assign;
+mod bounds;
 mod filter;
 mod group;
 mod ledger;
@@ -28,7 +29,7 @@ use std::collections::BTreeMap;
 use flotilla_api::binding::{Binding, BindingSpec, TargetCluster};
 use flotilla_api::cluster::Cluster;
 use flotilla_api::keys::{condition, reason};
-use flotilla_api::policy::Placement;
+use flotilla_api::policy::{PerCluster, Placement};
 use flotilla_object::{Conditions, Time};
 
 use self::group::Group;
@@ -37,13 +38,14 @@ pub use self::relief::{Stranded, record_relief, relieve, shunned};
 pub use self::report::{Attempt, Obstacle, Rejection, Report};
 pub use self::strategy::Strategy;
 pub use self::webster::apportion;
-use crate::place::quota;
+use crate::{claim::bind, place::quota};
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub spec: &'a BindingSpec,
     /// The placement that `spec.clusters` was made from.
     pub applied_placement: Option<&'a Placement>,
+    pub applied_bounds: PerCluster,
     /// The cluster group last recorded. It may lag behind `spec.clusters`.
     pub affinity_name: &'a str,
     pub last_scheduled: Option<Time>,
@@ -58,6 +60,7 @@ impl<'a> Request<'a> {
         Self {
             spec,
             applied_placement,
+            applied_bounds: bind::applied_bounds(binding),
             affinity_name,
             last_scheduled: status.last_scheduled_time,
             ledger: Ledger::EMPTY,
@@ -160,23 +163,24 @@ fn place<'a>(problem: &Problem<'a>, group: &Group, mode: Mode, attempt: &mut Att
         let mut holdings = problem.present.clone();
         holdings.retain(|name, _| !problem.is_evicting(name));
         let held: u64 = holdings.values().copied().map(u64::from).sum();
-        if !holdings.is_empty() && held == u64::from(problem.total) {
+        if !holdings.is_empty() && held == u64::from(problem.total) && bounds::admit(problem, &holdings) {
             return Ok(holdings);
         }
-        // Giving replicas up needs no room and no eligible cluster, so it cannot fail.
+        // Giving replicas up needs no room and no eligible cluster, so only a floor can make it fail.
         if held > u64::from(problem.total) {
             let mut holders = filter::candidates(problem, group, mode, attempt);
             holders.retain(|candidate| candidate.current);
-            return Ok(if problem.total == 0 {
-                holdings.into_keys().map(|name| (name, 0)).collect()
-            } else {
-                assign::shrink(problem, &holders, mode)
-            });
+            if problem.total == 0 {
+                return Ok(holdings.into_keys().map(|name| (name, 0)).collect());
+            } else if let Ok(shares) = bounds::fit(problem, &holders, assign::shrink(problem, &holders, mode)) {
+                return Ok(shares);
+            }
+            attempt.rejected.clear();
         }
     }
     let candidates = filter::candidates(problem, group, mode, attempt);
     let selected = select::select(problem, candidates, mode, attempt)?;
-    Ok(assign::assign(problem, &selected, mode))
+    bounds::fit(problem, &selected, assign::assign(problem, &selected, mode))
 }
 
 impl<'a> Problem<'a> {

@@ -9,6 +9,7 @@ mod metadata;
 pub(crate) mod pointer;
 #[cfg(test)]
 mod tests;
+pub mod variables;
 
 use flotilla_api::cluster::Cluster;
 use flotilla_api::keys::annotation::{APPLIED_CLUSTER_OVERRIDES, APPLIED_OVERRIDES};
@@ -17,6 +18,7 @@ use flotilla_object::{ObjectExt, ObjectMeta};
 use serde::Serialize;
 use serde_json::Value;
 
+use self::variables::Fault;
 use crate::claim::selector::{self, Specificity};
 use crate::place::affinity;
 
@@ -69,6 +71,8 @@ pub struct OverrideError {
     /// Such as `overrideRules[0].overriders.plaintext[2]`.
     pub field: String,
     pub cause: String,
+    /// The cluster has no value for a variable, which is no fault of the policy's.
+    pub lacks_value: bool,
 }
 
 /// Applies the policies that select `manifest`, as far as their rules target `cluster`.
@@ -89,7 +93,9 @@ pub fn apply(
         for policy in selecting(policies, scope, edited.as_ref().unwrap_or(manifest), served) {
             for (index, overriders) in rules_for(policy, cluster) {
                 let object = edited.get_or_insert_with(|| manifest.clone());
-                run(object, overriders).map_err(|failure| failure.within(policy, index))?;
+                let filled = policy.spec.flotilla.variables.then(|| variables::fill(policy, overriders, cluster));
+                let filled = filled.transpose().map_err(|fault| Failure::from(fault).within(policy, index))?;
+                run(object, filled.as_ref().unwrap_or(overriders)).map_err(|failure| failure.within(policy, index))?;
                 log.push(AppliedRule { policy_name: policy.metadata.name.clone(), overriders: overriders.clone() });
             }
         }
@@ -101,7 +107,13 @@ pub fn apply(
 }
 
 /// The policies that [`apply`] could use on a template, with nothing that makes no difference to it.
-pub fn bearing_on(template: &Value, served: &[String], policies: &[&OverridePolicy]) -> Vec<OverridePolicy> {
+/// Their variables are pinned to the values that `clusters` have now.
+pub fn bearing_on(
+    template: &Value,
+    served: &[String],
+    policies: &[&OverridePolicy],
+    clusters: &[&Cluster],
+) -> Vec<OverridePolicy> {
     let versions = Vec::from_iter(served.iter().map(String::as_str).chain([template.api_version()]));
     let wide = selecting(policies, "", template, served);
     // Then a namespaced policy may select by labels that the template lacks.
@@ -116,7 +128,11 @@ pub fn bearing_on(template: &Value, served: &[String], policies: &[&OverridePoli
             selector::best(&[selector], template, &versions).is_some()
         });
         let selects = policy.spec.resource_selectors.is_empty() || !spec.resource_selectors.is_empty();
-        selects.then(|| OverridePolicy { metadata: ObjectMeta::named(&meta.namespace, &meta.name), spec })
+        selects.then(|| OverridePolicy {
+            metadata: ObjectMeta::named(&meta.namespace, &meta.name),
+            pinned: if spec.flotilla.variables { variables::pin(policy, clusters) } else { Default::default() },
+            spec,
+        })
     };
     let mut bearing = Vec::from_iter(wide.iter().chain(policies.iter().filter(is_own)).filter_map(|it| reduce(it)));
     bearing.sort_by_key(|it| (it.metadata.namespace.clone(), it.metadata.name.clone()));
@@ -179,13 +195,24 @@ fn run(object: &mut Value, rule: &Overriders) -> Result<(), Failure> {
 
 fn each<T>(name: &str, items: &[T], mut run: impl FnMut(&T) -> Result<(), String>) -> Result<(), Failure> {
     items.iter().enumerate().try_for_each(|(index, item)| {
-        run(item).map_err(|cause| Failure { overrider: format!("{name}[{index}]"), cause })
+        run(item).map_err(|cause| Failure { overrider: format!(".{name}[{index}]"), cause, lacks_value: false })
     })
 }
 
 struct Failure {
     overrider: String,
     cause: String,
+    lacks_value: bool,
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        let (cause, lacks_value) = match fault {
+            Fault::Lacks(name) => (format!("the cluster has no value for ${{{name}}}; give it one"), true),
+            Fault::Other(cause) => (cause, false),
+        };
+        Self { overrider: String::new(), cause, lacks_value }
+    }
 }
 
 impl Failure {
@@ -197,8 +224,9 @@ impl Failure {
                 "" => format!("ClusterOverridePolicy {name}"),
                 namespace => format!("OverridePolicy {namespace}/{name}"),
             },
-            field: format!("{rule}overriders.{}", self.overrider),
+            field: format!("{rule}overriders{}", self.overrider),
             cause: self.cause,
+            lacks_value: self.lacks_value,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! that is rendered from it gets today's.
 
 use flotilla_api::{
+    cluster::Cluster,
     keys::{annotation, label},
     names,
     overrides::OverridePolicy,
@@ -57,18 +58,19 @@ pub struct Source<'a> {
 }
 
 impl Revision {
-    /// `served` are the versions of its kind, and `policies` all overrides that might apply.
+    /// `served` are the versions of its kind, `policies` all overrides that might apply, and `clusters` those that it may go to.
     pub fn of(
         interpreter: &dyn Interpreter,
         template: &Value,
         served: &[String],
         policies: &[&OverridePolicy],
+        clusters: &[&Cluster],
     ) -> interpret::Result<Self> {
         let mut template = inert::as_written(template).into_owned();
         template.remove_at(&["status"]);
         template.remove_at(&["metadata", "resourceVersion"]);
         NOTES.into_iter().for_each(|key| template.remove_annotation(key));
-        let overrides = overrides::bearing_on(&template, served, policies);
+        let overrides = overrides::bearing_on(&template, served, policies, clusters);
         let mut essence = render::as_sent(&template);
         copy_marks(&Value::Null, &mut essence);
         let replicas = unscale(interpreter, &mut essence)?;

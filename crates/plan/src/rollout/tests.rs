@@ -15,7 +15,7 @@ const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {namespace:
     spec: {replicas: 4, template: {spec: {containers: [{name: app, image: v1}]}}}}";
 
 fn revision(template: &Value) -> Arc<Revision> {
-    Revision::of(&Builtin, template, &[], &[]).unwrap().into()
+    Revision::of(&Builtin, template, &[], &[], &[]).unwrap().into()
 }
 
 fn rollout(spec: &str) -> Rollout {

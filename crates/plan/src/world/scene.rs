@@ -35,6 +35,7 @@ use crate::{
     },
     rollout::{Cover, Revision, Rollout},
     scale::member_hpa,
+    tenant::Fence,
 };
 
 /// What was read from a member itself.
@@ -156,6 +157,10 @@ impl Surroundings for Scene<'_> {
     /// Nothing that is made here is stored, and no decision compares two ids.
     fn new_id(&self) -> String {
         "planned".into()
+    }
+
+    fn fence(&self, namespace: &str) -> Fence {
+        self.world.fence(namespace)
     }
 
     fn is_binding_name_taken(&self, name: &str) -> bool {

@@ -138,6 +138,7 @@ fn a_secrets_old_value_is_only_in_secrets_and_is_never_shown() {
         &shop.plane.get("Secret", "pin").unwrap(),
         &[],
         &[],
+        &[],
     );
     let plain = json!(plain.unwrap())["digest"].as_str().unwrap().to_owned();
     for hidden in ["Zmlyc3QtdmFsdWU=", "c2Vjb25kLXZhbHVl", &plain] {

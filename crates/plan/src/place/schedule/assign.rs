@@ -18,6 +18,8 @@ struct Stake<'a> {
     level: (bool, usize),
     /// Aggregated uses these before any other cluster.
     favoured: bool,
+    /// Then it fills them in this order.
+    preference: usize,
 }
 
 pub fn assign<'a>(problem: &Problem<'a>, selected: &[Candidate<'a>], mode: Mode) -> Shares<'a> {
@@ -79,7 +81,13 @@ fn from_nothing<'a>(problem: &Problem, selected: &[Candidate<'a>], mode: Mode) -
         let min =
             if it.is_out_of_reach() { u32::try_from(u64::from(it.held) * total / running).unwrap_or(0) } else { 0 };
         let claim = Claim { name: it.name(), weight, min, max };
-        Stake { base: 0, claim, level: (it.is_out_of_reach(), it.tier), favoured: mode != Mode::Fresh && it.held > 0 }
+        Stake {
+            base: 0,
+            claim,
+            level: (it.is_out_of_reach(), it.tier),
+            favoured: it.is_home || mode != Mode::Fresh && it.held > 0,
+            preference: it.preference,
+        }
     });
     stakes.collect()
 }
@@ -91,14 +99,14 @@ fn on_top<'a>(problem: &Problem, it: &Candidate<'a>) -> Stake<'a> {
     } else {
         (0, Claim { name: it.name(), weight: it.weight, min: it.held, max: problem.total })
     };
-    Stake { base, claim, level: (it.is_out_of_reach(), it.tier), favoured: it.current }
+    Stake { base, claim, level: (it.is_out_of_reach(), it.tier), favoured: it.current, preference: it.preference }
 }
 
 /// A stake of at most `limit`.
 fn within<'a>(it: &Candidate<'a>, limit: u32, by_weight: bool) -> Stake<'a> {
     let weight = if by_weight && it.tier != LAPSED { it.weight } else { limit.into() };
     let claim = Claim { name: it.name(), weight, min: 0, max: limit };
-    Stake { base: 0, claim, level: (false, it.tier), favoured: it.ready }
+    Stake { base: 0, claim, level: (false, it.tier), favoured: it.ready, preference: it.preference }
 }
 
 /// Divides the total, and if that leaves a `minGroups` unmet, again with one replica reserved where it is needed.
@@ -131,7 +139,13 @@ fn spread_out<'a>(problem: &Problem, candidates: &[Candidate<'a>], mut stakes: V
 
 fn divide<'a>(problem: &Problem, stakes: &[Stake<'a>]) -> Shares<'a> {
     let mut levels: BTreeMap<_, Vec<Stake>> = BTreeMap::new();
-    stakes.iter().for_each(|stake| levels.entry(stake.level).or_default().push(*stake));
+    let is_ordered = problem.strategy == Strategy::Aggregated && problem.spec.flotilla.prefer.is_some();
+    for stake in stakes {
+        levels
+            .entry((stake.level, is_ordered.then_some((!stake.favoured, stake.preference))))
+            .or_default()
+            .push(*stake);
+    }
     let mut spare = u64::from(problem.total).saturating_sub(sum(stakes.iter().map(|it| it.base + it.claim.min)));
     let mut shares = Vec::with_capacity(stakes.len());
     for mut level in levels.into_values() {

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use flotilla_api::binding::ObjectReference;
 use flotilla_api::cluster::Cluster;
+use flotilla_api::policy::Order;
+use flotilla_object::Quantity;
 
 use super::group::Group;
 use super::matcher::Matcher;
 use super::spread::Bound;
 use super::{Attempt, Mode, Problem, Strategy, is_ready};
+use crate::render::ordinals;
 
 #[derive(Clone)]
 pub struct Candidate<'a> {
@@ -20,6 +23,10 @@ pub struct Candidate<'a> {
     pub ready: bool,
     /// Its static weight.
     pub weight: u64,
+    /// Its place by `prefer`. Lower is better, and clusters with equal labels share one.
+    pub preference: usize,
+    /// A rebalance is to take the workload back there.
+    pub is_home: bool,
     /// How many more replicas fit there; 0 until estimated.
     pub room: u32,
 }
@@ -41,6 +48,7 @@ impl<'a> Candidate<'a> {
 /// The clusters that pass, in name order. The others are recorded in `attempt`.
 pub fn candidates<'a>(problem: &Problem<'a>, group: &Group, mode: Mode, attempt: &mut Attempt) -> Vec<Candidate<'a>> {
     let (bounds, weights) = (Bound::all(problem.placement), static_weights(problem));
+    let preference = preferences(problem);
     let mut judged: Vec<_> = problem
         .clusters
         .iter()
@@ -53,6 +61,8 @@ pub fn candidates<'a>(problem: &Problem<'a>, group: &Group, mode: Mode, attempt:
                 held: held.unwrap_or(0),
                 ready: is_ready(cluster),
                 weight: weights.get(name).copied().unwrap_or(0),
+                preference: preference(cluster),
+                is_home: mode == Mode::Fresh && problem.ledger.homes.contains(*name),
                 room: 0,
             };
             (judge(problem, group, &bounds, &candidate, mode), candidate)
@@ -89,6 +99,9 @@ fn judge(
     mode: Mode,
 ) -> Result<usize, String> {
     let cluster = candidate.cluster;
+    if let Some(tenant) = problem.ledger.fence.bars(cluster) {
+        return Err(format!("not allowed by the Tenant {tenant}"));
+    }
     let tier = group.tier(cluster)?;
     if cluster.metadata.is_terminating() {
         return Err("being deleted".to_owned());
@@ -115,6 +128,9 @@ fn judge(
     if !serves(cluster, resource) {
         return Err(format!("{} {} is not served", resource.api_version, resource.kind));
     }
+    if ordinals::are_distinct(problem.spec) && !ordinals::are_supported(cluster) {
+        return Err(format!("too old for distinctOrdinals, which need Kubernetes 1.{}", ordinals::FIRST_MINOR));
+    }
     if let Some(companion) = problem.ledger.companion_missing_from(candidate.name(), problem) {
         return Err(format!("lacks {companion} of the same affinity group"));
     }
@@ -124,6 +140,17 @@ fn judge(
 fn serves(cluster: &Cluster, resource: &ObjectReference) -> bool {
     let apis = cluster.status.api_enablements.iter().filter(|api| api.group_version == resource.api_version);
     apis.flat_map(|api| &api.resources).any(|served| served.kind == resource.kind)
+}
+
+fn preferences<'a>(problem: &'a Problem) -> impl Fn(&Cluster) -> usize + 'a {
+    let prefer = problem.spec.flotilla.prefer.as_ref();
+    let cost = move |cluster: &Cluster| {
+        let amount = cluster.metadata.label(&prefer?.label)?.parse::<Quantity>().ok()?.nanos();
+        Some(if prefer?.order == Order::Lowest { amount } else { amount.saturating_neg() })
+    };
+    let mut costs = Vec::from_iter(problem.clusters.values().filter_map(|cluster| cost(cluster)));
+    costs.sort_unstable();
+    move |cluster| cost(cluster).map_or(costs.len(), |own| costs.partition_point(|other| *other < own))
 }
 
 /// For each cluster that a rule matches, the largest weight among those that do.

@@ -75,7 +75,9 @@ pub fn itinerary<'a>(problem: &Problem, groups: &'a [Group<'a>], request: &Reque
     let (earlier, later) = groups.split_at(start);
     let mut legs: Vec<_> = later.iter().chain(earlier).map(|group| leg(group, Mode::Adapt)).collect();
 
-    let same_rules = request.applied_placement.is_some_and(|applied| same_rules(applied, problem.placement));
+    let same_rules = request.applied_placement.is_some_and(|applied| same_rules(applied, problem.placement))
+        && request.applied_bounds == problem.spec.flotilla.per_cluster
+        && problem.targets().all(|cluster| problem.ledger.fence.allows(cluster));
     let Some(home) = later.first().filter(|&home| same_rules && used == Some(home)) else { return legs };
     legs.splice(..1, [leg(home, Mode::Keep)]);
     if problem.strategy.divides() {

@@ -1,9 +1,9 @@
-//! What other bindings mean for this one: the workloads to join, those to avoid, and the quota that is left.
+//! What bears on a binding beside its own policy: other workloads, the quota that is left, and its Tenants.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Problem;
-use crate::place::quota::Budget;
+use crate::{place::quota::Budget, tenant::Fence};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
@@ -12,6 +12,11 @@ pub struct Ledger {
     /// The other workloads of its anti-affinity group.
     pub rivals: Vec<Peer>,
     pub budget: Budget,
+    pub fence: Fence,
+    /// By cluster, the most replicas that it may have there while it makes way for another workload.
+    pub caps: BTreeMap<String, i32>,
+    /// The clusters that it was moved from, and that this rebalance is to take it back to.
+    pub homes: BTreeSet<String>,
 }
 
 /// Another workload, and where it is placed.
@@ -24,7 +29,14 @@ pub struct Peer {
 
 impl Ledger {
     /// That of a binding which no other affects.
-    pub const EMPTY: &'static Self = &Self { companions: Vec::new(), rivals: Vec::new(), budget: Budget::UNLIMITED };
+    pub const EMPTY: &'static Self = &Self {
+        companions: Vec::new(),
+        rivals: Vec::new(),
+        budget: Budget::UNLIMITED,
+        fence: Fence::OPEN,
+        caps: BTreeMap::new(),
+        homes: BTreeSet::new(),
+    };
 
     pub(super) fn rival_on(&self, cluster: &str) -> Option<&str> {
         self.rivals.iter().filter(|peer| peer.clusters.contains(cluster)).map(|peer| &*peer.name).min()

@@ -48,15 +48,15 @@ pub enum Obstacle {
     Spread(String),
     NoRoom { replicas: u32 },
     NoRoomForSet,
+    Bounds { replicas: u32 },
 }
 
 impl Report {
     /// The message leaves out the estimates: they change with every pod, and each change would be a write.
     pub(super) fn failure(&self) -> Outcome {
-        let lacks_room = self
-            .attempts
-            .iter()
-            .any(|attempt| matches!(attempt.obstacle, Some(Obstacle::NoRoom { .. } | Obstacle::NoRoomForSet)));
+        let lacks_room = self.attempts.iter().any(|attempt| {
+            matches!(attempt.obstacle, Some(Obstacle::NoRoom { .. } | Obstacle::NoRoomForSet | Obstacle::Bounds { .. }))
+        });
         let mut message = self.attempts.iter().map(Attempt::explain).collect::<Vec<_>>().join(". ");
         if message.len() > MAX_MESSAGE_BYTES {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - 3));
@@ -83,6 +83,9 @@ impl Attempt {
             Some(Obstacle::NoRoom { replicas: 1 }) => format!("no room for 1 replica in {eligible}"),
             Some(Obstacle::NoRoom { replicas }) => format!("not enough room for {replicas} replicas in {eligible}"),
             Some(Obstacle::NoRoomForSet) => format!("no room for all its components together in {eligible}"),
+            Some(Obstacle::Bounds { replicas }) => {
+                format!("{replicas} replicas cannot be divided within perCluster among {eligible}")
+            }
             _ if self.rejected.is_empty() => "no cluster has joined".to_owned(),
             _ => "no cluster fits".to_owned(),
         };

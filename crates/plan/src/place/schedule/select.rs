@@ -44,6 +44,10 @@ pub fn select<'a>(
     if bound_by_room || has_choice {
         let estimates = candidates.iter_mut().filter(|candidate| candidate.tier != LAPSED).map(|candidate| {
             candidate.room = count((problem.room)(candidate.cluster));
+            // However cheap a cluster is, one that has room for the copy goes first.
+            if has_choice && problem.spec.flotilla.prefer.is_some() && capacity(candidate) < problem.total {
+                candidate.preference += problem.clusters.len() + 1;
+            }
             (candidate.name().to_owned(), candidate.room)
         });
         attempt.room = estimates.collect();
@@ -51,11 +55,19 @@ pub fn select<'a>(
     if bound_by_room {
         candidates.retain(|candidate| capacity(candidate) > 0);
         rank(&mut candidates, mode);
-        let search = Search::new(&bounds, &candidates, pinned).holding(need, capacity);
+        let search =
+            Search::new(&bounds, &candidates, pinned).holding(need, |it| capacity(it).min(problem.ceiling(it.name())));
         let held = candidates.iter().take(pinned).fold(0, |sum: u32, candidate| sum.saturating_add(candidate.held));
         // A cluster that no replica would reach needs no room.
         let relaxed = search.clone().adding_at_most(need.saturating_sub(held));
-        chosen = search.best().or_else(|| relaxed.best()).ok_or(Obstacle::NoRoom { replicas: need })?;
+        chosen = search.best().or_else(|| relaxed.best()).ok_or_else(|| {
+            let ceilings = attempt.eligible.iter().map(|name| u64::from(problem.ceiling(name))).sum::<u64>();
+            if ceilings < need.into() {
+                Obstacle::Bounds { replicas: need }
+            } else {
+                Obstacle::NoRoom { replicas: need }
+            }
+        })?;
     } else if has_choice {
         let mut by_room = candidates.clone();
         rank(&mut by_room, mode);
@@ -100,8 +112,8 @@ fn capacity(candidate: &Candidate) -> u32 {
 fn rank(candidates: &mut [Candidate], mode: Mode) {
     candidates.sort_by_key(|it| {
         let stays = it.current && (mode != Mode::Fresh || !it.ready);
-        let place = (!(stays && it.held > 0), !stays, !it.ready, it.tier);
+        let place = (!(stays && it.held > 0), !stays, !it.ready, it.tier, it.preference);
         let holding = if stays { it.held } else { 0 };
-        (place, Reverse((it.weight, holding, capacity(it), it.current)), it.name())
+        (place, Reverse((it.weight, it.is_home, holding, capacity(it), it.current)), it.name())
     });
 }

@@ -21,7 +21,7 @@ impl Strategy {
         if is_counted { Self::asked_by(placement) } else { Self::Copied }
     }
 
-    fn asked_by(placement: &Placement) -> Self {
+    pub fn asked_by(placement: &Placement) -> Self {
         let scheduling = placement.replica_scheduling.as_ref();
         let Some(divided) = scheduling.filter(|it| it.replica_scheduling_type == ReplicaSchedulingType::Divided) else {
             return Self::Duplicated;

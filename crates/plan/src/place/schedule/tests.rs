@@ -24,6 +24,7 @@ struct Fleet {
     estimates: Cell<usize>,
     spec: BindingSpec,
     applied: Option<Placement>,
+    applied_bounds: PerCluster,
     group: String,
     last_scheduled: Option<Time>,
     ledger: Ledger,
@@ -99,6 +100,7 @@ impl Fleet {
         Request {
             spec: &self.spec,
             applied_placement: self.applied.as_ref(),
+            applied_bounds: self.applied_bounds,
             affinity_name: &self.group,
             last_scheduled: self.last_scheduled,
             ledger: &self.ledger,
@@ -126,6 +128,7 @@ impl Fleet {
         self.spec.clusters.clone_from(&decision.clusters);
         if let Outcome::Placed { affinity_name } = &decision.outcome {
             self.applied.clone_from(&self.spec.placement);
+            self.applied_bounds = self.spec.flotilla.per_cluster;
             self.group = affinity_name.clone().unwrap_or_default();
             self.last_scheduled = self.spec.reschedule_triggered_at;
         }

@@ -164,7 +164,7 @@ proptest! {
             let workload = &mut workloads[index];
             let before = workload.spec.clusters.clone();
             let (companions, rivals) = if apart { (Vec::new(), others.clone()) } else { (others.clone(), Vec::new()) };
-            workload.ledger = Ledger { companions, rivals, budget };
+            workload.ledger = Ledger { companions, rivals, budget, ..Ledger::default() };
             let mut reordered = workload.scale(replicas).clone();
             reordered.ledger.companions.reverse();
             reordered.ledger.rivals.reverse();
