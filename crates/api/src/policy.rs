@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::extensions::*;
 pub use self::failover::*;
 pub use self::placement::*;
+use crate::names::Identity;
 use crate::wire::{atomic, is_default};
 
 /// The scheduler that a policy gets when it names none.
@@ -95,7 +96,7 @@ fn default_scheduler() -> String {
     DEFAULT_SCHEDULER.to_owned()
 }
 
-/// Selects objects of one kind.
+/// Selects objects of one kind. With `*` as both `apiVersion` and `kind`, it selects all that a user has made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceSelector {
@@ -111,6 +112,22 @@ pub struct ResourceSelector {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(transform = atomic)]
     pub label_selector: Option<LabelSelector>,
+}
+
+impl ResourceSelector {
+    /// As `apiVersion` and `kind`.
+    pub const ANY: &'static str = "*";
+
+    pub fn is_wildcard(&self) -> bool {
+        self.kind == Self::ANY
+    }
+
+    /// What it may select for a policy of this namespace. An empty kind, namespace or name stands for any.
+    pub fn pattern(&self, policy_namespace: &str) -> Identity {
+        let namespace = if policy_namespace.is_empty() { &self.namespace } else { policy_namespace };
+        let (api_version, kind) = if self.is_wildcard() { ("", "") } else { (&*self.api_version, &*self.kind) };
+        Identity::new(api_version, kind, namespace, &self.name)
+    }
 }
 
 /// Whether the policy takes objects that another policy has claimed.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use flotilla_api::{keys::label, names::Identity};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::claim::{Claim, selector, skip::Skips};
+use flotilla_plan::claim::{Claim, selector, skip::Skips, wildcard};
 use flotilla_runtime::{Store, Task, discovery::Discovery};
 use serde_json::Value;
 use tokio::{
@@ -119,6 +119,14 @@ fn wanted(cx: &Context, discovery: &Discovery) -> BTreeSet<ApiResource> {
             _ => None,
         }));
     }
+    let has_wildcard = |is_wide| cx.policies.stores().any(|store| store.has(&PolicyIndex::Wildcard(is_wide)));
+    let (is_wide, is_narrow) = (has_wildcard(true), has_wildcard(false));
+    let kinds = discovery
+        .stored()
+        .filter(|it| (is_wide || is_narrow && it.namespaced) && wildcard::may_take(&it.group, &it.kind));
+    wanted.extend(kinds.filter_map(|kind| {
+        discovery.versions(&kind.group, &kind.kind).find_map(|it| resolve(&it.api_version(), &it.kind))
+    }));
     for store in cx.bindings.stores() {
         wanted.extend(store.indexed(|index| match index {
             BindingIndex::Kind(kind) => resolve_any(kind),

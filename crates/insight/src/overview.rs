@@ -26,7 +26,6 @@ use flotilla_plan::{
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::unselected::may_be_unselected;
 use crate::forecast::Subject;
 
 pub struct Fleet<'a> {

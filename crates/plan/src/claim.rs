@@ -8,6 +8,7 @@ pub mod notes;
 pub mod promote;
 pub mod selector;
 pub mod skip;
+pub mod wildcard;
 
 use std::cmp::Reverse;
 
@@ -136,7 +137,18 @@ pub struct Match<'a> {
     pub policy: &'a Policy,
     pub specificity: Specificity,
     /// The version in which the policy asks for the template.
-    pub api_version: &'a str,
+    api_version: &'a str,
+}
+
+impl Match<'_> {
+    /// The version that the template travels in. A wildcard names none, so it stays in the one that it is `bound` in,
+    /// while that is among the `served`.
+    pub fn version<'v>(&'v self, bound: Option<&'v str>, served: &'v [String]) -> Option<&'v str> {
+        match self.specificity.is_wildcard() {
+            true => bound.filter(|bound| served.iter().any(|it| it == bound)).or(served.first().map(String::as_str)),
+            false => Some(self.api_version),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -173,7 +185,7 @@ pub fn choose<'a>(
         })
         .collect();
     matches.sort_by_key(|Match { policy, specificity, .. }| {
-        (Reverse(rank(policy)), Reverse(*specificity), &policy.metadata.name)
+        (specificity.is_wildcard(), Reverse(rank(policy)), Reverse(*specificity), &policy.metadata.name)
     });
     matches.dedup_by(|a, b| std::ptr::eq(a.policy, b.policy));
 
@@ -181,7 +193,7 @@ pub fn choose<'a>(
     let (index, ground) = match held {
         None if matches.is_empty() => return None,
         None => (0, Ground::BestMatch),
-        Some((index, held)) => match matches.iter().position(|rival| preempts(rival, held.policy)) {
+        Some((index, held)) => match matches.iter().position(|rival| preempts(rival, held)) {
             Some(rival) => (rival, Ground::Preempts),
             None => (index, Ground::Holds),
         },
@@ -198,10 +210,10 @@ fn rank(policy: &Policy) -> (bool, bool, i32) {
     (Claim::of(policy).by_service, !is_wide(policy), policy.spec.priority)
 }
 
-fn preempts(rival: &Match, holder: &Policy) -> bool {
-    rival.policy.spec.preemption == Preemption::Always
-        && rival.specificity == Specificity::Name
-        && rank(rival.policy) > rank(holder)
+fn preempts(rival: &Match, holder: &Match) -> bool {
+    let is_forceful = rival.policy.spec.preemption == Preemption::Always && rival.specificity == Specificity::Name;
+    (is_forceful && rank(rival.policy) > rank(holder.policy))
+        || (holder.specificity.is_wildcard() && !rival.specificity.is_wildcard())
 }
 
 #[cfg(test)]

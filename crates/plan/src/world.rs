@@ -3,7 +3,10 @@
 mod scene;
 mod scripted;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use flotilla_api::{
     binding::Binding,
@@ -31,6 +34,7 @@ use crate::{
         Choice,
         dependencies::Need,
         skip::{SkipError, Skips},
+        wildcard,
     },
     pass,
     place::quota,
@@ -57,6 +61,8 @@ pub struct World {
     pub interpreter: Scripted,
     /// By group and kind, the versions that are served.
     pub served: BTreeMap<(String, String), Vec<String>>,
+    /// Those of them whose objects have no namespace.
+    pub unscoped: BTreeSet<(String, String)>,
     pub clusters: BTreeMap<String, Cluster>,
     /// What could be read of the members themselves.
     pub members: BTreeMap<String, Member>,
@@ -88,6 +94,7 @@ impl World {
             plane: settings.plane.clone(),
             interpreter: Scripted::new(run, now),
             served: BTreeMap::new(),
+            unscoped: BTreeSet::new(),
             clusters: BTreeMap::new(),
             members: BTreeMap::new(),
             policies: Named::new(),
@@ -273,10 +280,29 @@ impl World {
 
     pub fn choose(&self, template: &Value) -> Option<Choice<'_>> {
         let id = Identity::of(template);
-        let is_near = |it: &ResourceSelector| it.kind == id.kind && (it.name.is_empty() || it.name == id.name);
+        let is_near = |it: &ResourceSelector| {
+            it.is_wildcard() || it.kind == id.kind && (it.name.is_empty() || it.name == id.name)
+        };
         let near = self.policies.values().map(|it| &**it).filter(|it| it.spec.resource_selectors.iter().any(is_near));
         let binding = self.bindings.get(&id).map(|it| &**it);
         pass::choose(template, self.versions(&id), &self.skips, binding, &Vec::from_iter(near))
+    }
+
+    /// The kinds that a selector of a policy in `namespace` may select, each with the namespace and name that it asks for.
+    pub fn patterns(&self, selector: &ResourceSelector, namespace: &str) -> Vec<Identity> {
+        let pattern = selector.pattern(namespace);
+        if !selector.is_wildcard() {
+            return vec![pattern];
+        }
+        let is_taken = |(key @ (group, kind), versions): &(&(String, String), &Vec<String>)| {
+            wildcard::may_take(group, kind)
+                && versions.iter().any(|version| !self.skips.kind(version, kind))
+                && (!self.unscoped.contains(*key) || wildcard::reaches_beyond_namespaces(selector))
+        };
+        let kinds = self.served.iter().filter(is_taken);
+        kinds
+            .map(|((group, kind), _)| Identity { group: group.clone(), kind: kind.clone(), ..pattern.clone() })
+            .collect()
     }
 
     /// The override policies that may apply to a template.

@@ -9,6 +9,7 @@ use flotilla_api::{
     policy::{Policy, ResourceSelector},
 };
 use flotilla_object::{LabelSelector, LabelSketch, ObjectExt};
+use flotilla_plan::claim::wildcard;
 use flotilla_runtime::{Key, Stored};
 use serde_json::Value;
 
@@ -23,6 +24,8 @@ pub enum PolicyIndex {
     SelectsLabelled(Identity, LabelSketch),
     /// The name of an override policy in `dependentOverrides`.
     Needs(String),
+    /// It has the selector `*`, with whether that takes cluster-scoped objects too.
+    Wildcard(bool),
 }
 
 pub struct CachedPolicy(pub Policy);
@@ -31,7 +34,7 @@ impl CachedPolicy {
     pub fn scopes(&self) -> Vec<Scope> {
         let selectors = self.0.spec.resource_selectors.iter();
         let labels = |selector| by_labels(selector).map(LabelSketch::required_by).unwrap_or_default();
-        selectors.map(|it| Scope { pattern: covered(it, &self.0.metadata.namespace), labels: labels(it) }).collect()
+        selectors.map(|it| Scope { pattern: it.pattern(&self.0.metadata.namespace), labels: labels(it) }).collect()
     }
 }
 
@@ -44,11 +47,17 @@ impl Stored for CachedPolicy {
 
     fn indexes(&self) -> Vec<PolicyIndex> {
         let spec = &self.0.spec;
-        let kinds = spec.resource_selectors.iter().map(|it| PolicyIndex::Kind(Kind::new(&it.api_version, &it.kind)));
+        let kinds = spec.resource_selectors.iter().map(|it| match it.is_wildcard() {
+            true => PolicyIndex::Wildcard(wildcard::reaches_beyond_namespaces(it)),
+            false => PolicyIndex::Kind(Kind::new(&it.api_version, &it.kind)),
+        });
         let needs = spec.dependent_overrides.iter().cloned().map(PolicyIndex::Needs);
         let selects = spec.resource_selectors.iter().map(|selector| {
-            let pattern = covered(selector, &self.0.metadata.namespace);
-            match by_labels(selector).and_then(|labels| labels.match_labels.first_key_value()) {
+            let pattern = selector.pattern(&self.0.metadata.namespace);
+            match by_labels(selector)
+                .filter(|_| !selector.is_wildcard())
+                .and_then(|labels| labels.match_labels.first_key_value())
+            {
                 Some((key, value)) => PolicyIndex::SelectsLabelled(pattern, LabelSketch::of([(&**key, &**value)])),
                 None => PolicyIndex::Selects(pattern),
             }
@@ -77,7 +86,7 @@ impl CachedOverride {
         let namespace = &self.0.metadata.namespace;
         match self.0.spec.resource_selectors.as_slice() {
             [] => vec![Identity::new("", "", namespace, "")],
-            selectors => selectors.iter().map(|selector| covered(selector, namespace)).collect(),
+            selectors => selectors.iter().map(|selector| selector.pattern(namespace)).collect(),
         }
     }
 }
@@ -96,15 +105,9 @@ impl Stored for CachedOverride {
 
 impl Twins<CachedOverride> {
     pub fn candidates(&self, template: &Identity) -> Vec<Arc<CachedOverride>> {
-        let any_kind = ["", &template.namespace].map(|namespace| Identity::new("", "", namespace, ""));
-        let found = lookups(template).chain(any_kind).flat_map(|pattern| self.find(&pattern));
+        let found = lookups(template).flat_map(|pattern| self.find(&pattern));
         distinct(found, |policy| Key::new(&policy.0.metadata.namespace, &policy.0.metadata.name))
     }
-}
-
-fn covered(selector: &ResourceSelector, policy_namespace: &str) -> Identity {
-    let namespace = if policy_namespace.is_empty() { &selector.namespace } else { policy_namespace };
-    Identity::new(&selector.api_version, &selector.kind, namespace, &selector.name)
 }
 
 /// Beside a name, labels are not consulted.
@@ -115,7 +118,11 @@ fn by_labels(selector: &ResourceSelector) -> Option<&LabelSelector> {
 /// Every pattern that covers the template.
 fn lookups(template: &Identity) -> impl Iterator<Item = Identity> {
     let (namespace, name) = (template.namespace.as_str(), template.name.as_str());
-    [(namespace, name), (namespace, ""), ("", name), ("", "")].map(|(ns, name)| pattern(template, ns, name)).into_iter()
+    let any_kind = ["", namespace].map(|namespace| Identity::new("", "", namespace, ""));
+    [(namespace, name), (namespace, ""), ("", name), ("", "")]
+        .map(|(ns, name)| pattern(template, ns, name))
+        .into_iter()
+        .chain(any_kind)
 }
 
 fn distinct<T>(found: impl Iterator<Item = Arc<T>>, key: impl Fn(&T) -> Key) -> Vec<Arc<T>> {

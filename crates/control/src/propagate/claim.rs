@@ -30,7 +30,9 @@ pub fn decide(cx: &Context, id: &Identity, views: Vec<View>, binding: Option<&Bi
         return Some((views.into_iter().max_by_key(bound)?, Holder(None)));
     };
     let winner = candidates.iter().find(|cached| std::ptr::eq(&cached.0, choice.winner.policy))?.clone();
-    let is_wanted = |view: &View| view.source.is_none() || view.object.api_version() == choice.winner.api_version;
+    let allowed = Vec::from_iter(served.iter().filter(|version| !cx.skips.kind(version, &id.kind)).cloned());
+    let version = choice.winner.version(binding.map(|it| it.spec.resource.api_version.as_str()), &allowed);
+    let is_wanted = |view: &View| view.source.is_none() || version.is_none_or(|it| it == view.object.api_version());
     let view = views.into_iter().find(is_wanted)?;
     Some((view, Holder(Some((winner, choice.ground)))))
 }

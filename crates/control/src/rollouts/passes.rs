@@ -59,7 +59,7 @@ impl Passes {
     /// Queues all that a policy covers, or has covered.
     pub fn cover(&self, policy: &RolloutPolicy) {
         let (namespace, selectors) = (&policy.metadata.namespace, &policy.spec.resource_selectors);
-        let patterns = selectors.iter().map(|it| Identity::new(&it.api_version, &it.kind, &it.namespace, &it.name));
+        let patterns = selectors.iter().map(|it| it.pattern(namespace));
         let patterns = patterns.chain(selectors.is_empty().then(|| Identity::new("", "", namespace, "")));
         let selected = patterns.flat_map(|pattern| self.templates.covered_by(&pattern.into()));
         let sighted = self.board.read().sightings(&policy.metadata.uid);

@@ -104,6 +104,7 @@ fn unclaimed(case: &Case, story: &mut Explanation) {
 fn passed_over(rival: &Match, choice: &Choice) -> String {
     let (winner, is_wide) = (&choice.winner, |found: &Match| found.policy.metadata.namespace.is_empty());
     let why = match (rival.policy.spec.priority, winner.policy.spec.priority) {
+        _ if rival.specificity.is_wildcard() && !winner.specificity.is_wildcard() => "any other selector outranks *",
         _ if is_wide(rival) && !is_wide(winner) => "a policy of the namespace comes first",
         (lower, higher) if lower < higher => "its priority is lower",
         _ if choice.ground != Ground::BestMatch => "the object was already claimed, and this policy does not preempt",
@@ -140,6 +141,13 @@ enum Respect {
 fn differences(case: &Case, policy: &Policy, selector: &ResourceSelector) -> Option<Vec<(Respect, String)>> {
     let template = case.template;
     let mut found = Vec::new();
+    if selector.is_wildcard() {
+        let is_near = ["", template.namespace()].contains(&&*selector.namespace)
+            && selector.label_selector.as_ref().is_none_or(|labels| labels.matches_object(template));
+        let why =
+            "* leaves out what a controller, Helm or Kubernetes has made, and without labels what has no namespace";
+        return is_near.then(|| vec![(Respect::Kind, why.into())]);
+    }
     let name = if selector.name.is_empty() { template.name() } else { &selector.name };
     let spelt =
         [(Respect::Kind, "kind", &*selector.kind, template.kind()), (Respect::Name, "name", name, template.name())];

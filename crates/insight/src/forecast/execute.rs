@@ -86,7 +86,9 @@ impl Trial<'_> {
         let winner = self.world.choose(&template).map(|choice| choice.winner);
         let is_propagated = winner.is_some() || binding.is_some() || !self.world.needs_for(id).is_empty();
         let follows = winner.as_ref().is_some_and(|winner| winner.policy.spec.propagate_deps);
-        if let Some(version) = winner.map(|winner| winner.api_version.to_owned()) {
+        if let Some(version) =
+            winner.and_then(|it| Some(it.version(Some(template.api_version()), self.world.versions(id))?.to_owned()))
+        {
             let Some(view) = self.world.templates.get(id)?.iter().find(|view| view.api_version() == version) else {
                 self.cannot_know(
                     id,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_api::{
     keys::annotation,
     names::{self, Identity},
+    policy::ResourceSelector,
     resources,
 };
 use flotilla_object::{ObjectExt, ObjectMeta};
@@ -211,10 +212,9 @@ impl<'a> Trial<'a> {
 
     fn wake_selected(&mut self, policy: &Value) {
         for selector in policy.list_at(&["spec", "resourceSelectors"]) {
-            let [api_version, kind, namespace, name] =
-                ["apiVersion", "kind", "namespace", "name"].map(|key| selector.str_at(&[key]));
-            let namespace = if policy.namespace().is_empty() { namespace } else { policy.namespace() };
-            self.wake(Identity::new(api_version, kind, namespace, name));
+            let selector = ResourceSelector::deserialize(selector).ok();
+            let patterns = selector.map(|it| self.world.patterns(&it, policy.namespace()));
+            patterns.into_iter().flatten().for_each(|pattern| self.wake(pattern));
         }
     }
 

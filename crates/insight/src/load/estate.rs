@@ -38,7 +38,11 @@ impl Estate {
         stored.put(stored::list(client, &resources::WORK, "", Selection::all()).await?)?;
         let world = &stored.world;
         let selected = world.policies.values().flat_map(|policy| &policy.spec.resource_selectors);
-        let selected = selected.map(|it| Identity::new(&it.api_version, &it.kind, "", ""));
+        let selected = selected.flat_map(|it| world.patterns(it, "")).map(|it| Identity {
+            namespace: String::new(),
+            name: String::new(),
+            ..it
+        });
         let kind = |id: &Identity| Identity { group: id.group.clone(), kind: id.kind.clone(), ..Identity::default() };
         let kinds = world.propagated().map(kind).chain(selected).chain([Identity::new("v1", "Namespace", "", "")]);
         stored.read_templates(&BTreeSet::from_iter(kinds)).await?;

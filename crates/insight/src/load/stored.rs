@@ -74,6 +74,7 @@ impl Stored {
         let mut world = World::new(&settings.unwrap_or_default(), run, clock::now())?;
         for it in served.stored() {
             world.served.entry((it.group.to_string(), it.kind.to_string())).or_default().push(it.api_version());
+            world.unscoped.extend((!it.namespaced).then(|| (it.group.to_string(), it.kind.to_string())));
         }
         let mut this = Self { client: client.clone(), served, world, unknown, tried: Consulted::default() };
         this.put(needed.into_iter().flatten())?;

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 use flotilla_api::{binding::Binding, cluster::Cluster, overrides::OverridePolicy, policy::Policy, resources};
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
-use flotilla_plan::claim::skip::Skips;
+use flotilla_plan::claim::{skip::Skips, wildcard};
 use flotilla_runtime::{
     Client, Selection, Store, Stored, Task,
     discovery::{self, Discovery},
@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use super::stored;
-use crate::overview::{Fleet, Overview, may_be_unselected, overview};
+use crate::overview::{Fleet, Overview, overview};
 
 /// A watch that fails calls no handler, so it is looked at this often.
 const LOOK: Duration = Duration::from_secs(5);
@@ -148,11 +148,13 @@ impl Watches {
         let (policies, overrides, served) = (self.policies.all(), self.overrides.all(), &self.served.0);
         let selectors = policies.iter().flat_map(|it| &it.0.spec.resource_selectors);
         let selectors = selectors.chain(overrides.iter().flat_map(|it| &it.0.spec.resource_selectors));
-        let selected = BTreeSet::from_iter(selectors.map(|it| (it.api_version.as_str(), it.kind.as_str())));
+        let selected = BTreeSet::from_iter(
+            selectors.filter(|it| !it.is_wildcard()).map(|it| (it.api_version.as_str(), it.kind.as_str())),
+        );
         let mut seen =
             BTreeSet::from_iter(selected.iter().map(|(version, kind)| (split_api_version(version).0, *kind)));
         let others =
-            served.stored().filter(|it| may_be_unselected(&it.group, &it.kind) && seen.insert((&it.group, &it.kind)));
+            served.stored().filter(|it| wildcard::may_take(&it.group, &it.kind) && seen.insert((&it.group, &it.kind)));
         let others = Vec::from_iter(others.map(|it| (it.api_version(), &*it.kind)));
         let others = others.iter().map(|(version, kind)| (version.as_str(), *kind));
         let kinds = Vec::from_iter(others.filter(|it| !self.skips.kind(it.0, it.1)).chain(selected.iter().copied()));

@@ -32,6 +32,7 @@ pub fn unbound(fleet: &Fleet, bound: &BTreeSet<Identity>) -> Vec<Problem> {
             continue;
         }
         let keys = ["", &id.namespace].into_iter().flat_map(|scope| ["", &id.name].map(|name| [scope, &id.kind, name]));
+        let keys = keys.chain(["", &id.namespace].map(|scope| [scope, ResourceSelector::ANY, ""]));
         let near: Vec<&Policy> = keys.filter_map(|key| index.get(&key)).flatten().copied().collect();
         let Some(policy) = pass::choose(template, &[], fleet.skips, None, &near).map(|it| it.winner.policy) else {
             continue;
@@ -70,6 +71,15 @@ pub fn idle(fleet: &Fleet) -> Vec<IdlePolicy> {
     let judge = |kind: &str, meta: &ObjectMeta, selectors: &[ResourceSelector]| {
         let mut reasons = Vec::new();
         for it in selectors {
+            if it.is_wildcard() {
+                let all = fleet.templates.values().flatten().flatten();
+                let mut own = all.filter(|object| !fleet.skips.kind(object.api_version(), object.kind()));
+                if own.any(|object| selector::specificity(std::slice::from_ref(it), object).is_some()) {
+                    return None;
+                }
+                reasons.push("there is no object for * to select".into());
+                continue;
+            }
             let mut near = by_namespace
                 .get(&[&it.api_version, &it.kind, &meta.namespace].map(String::as_str))
                 .into_iter()

@@ -92,6 +92,12 @@ pub(super) fn rules(object: &Value, old: Option<&Value>, findings: &mut Findings
 pub(super) fn selectors(selectors: &[ResourceSelector], namespace: &str, findings: &mut Findings) {
     for (at, selector) in each("spec.resourceSelectors", selectors) {
         references::kind(&at, &selector.api_version, &selector.kind, findings);
+        let is_whole = selector.is_wildcard() && selector.api_version == ResourceSelector::ANY;
+        if !is_whole && (selector.kind.contains('*') || selector.api_version.contains('*')) {
+            findings.refuse(&at, "can have * only as both its apiVersion and its kind");
+        } else if is_whole && !selector.name.is_empty() {
+            findings.refuse(format!("{at}.name"), "cannot stand beside *; name the kind, or use a labelSelector");
+        }
         if !namespace.is_empty() && selector.namespace != namespace {
             let remedy = "a cluster-scoped policy can select in other namespaces";
             findings.refuse(format!("{at}.namespace"), format!("must be the policy's own, {namespace:?}; {remedy}"));

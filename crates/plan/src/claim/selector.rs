@@ -5,11 +5,21 @@ use flotilla_object::ObjectExt;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::wildcard;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Specificity {
+    Any,
+    AnyLabelled,
     Kind,
     Labels,
     Name,
+}
+
+impl Specificity {
+    pub fn is_wildcard(self) -> bool {
+        self < Self::Kind
+    }
 }
 
 /// How closely the best of `selectors` matches.
@@ -23,12 +33,22 @@ pub fn best<'a>(
     object: &Value,
     api_versions: &[&str],
 ) -> Option<(Specificity, &'a ResourceSelector)> {
-    let in_version = selectors.iter().rev().filter(|selector| api_versions.contains(&selector.api_version.as_str()));
+    let in_version =
+        selectors.iter().rev().filter(|it| it.is_wildcard() || api_versions.contains(&it.api_version.as_str()));
     in_version.filter_map(|selector| Some((closeness(selector, object)?, selector))).max_by_key(|(close, _)| *close)
 }
 
 fn closeness(selector: &ResourceSelector, object: &Value) -> Option<Specificity> {
-    if selector.kind != object.kind() || !(selector.namespace.is_empty() || selector.namespace == object.namespace()) {
+    if !(selector.namespace.is_empty() || selector.namespace == object.namespace()) {
+        return None;
+    } else if selector.is_wildcard() {
+        let is_in_reach = !object.namespace().is_empty() || wildcard::reaches_beyond_namespaces(selector);
+        return match &selector.label_selector {
+            _ if !is_in_reach || !wildcard::is_users(object) => None,
+            None => Some(Specificity::Any),
+            Some(labels) => labels.matches_object(object).then_some(Specificity::AnyLabelled),
+        };
+    } else if selector.kind != object.kind() {
         return None;
     }
     match (selector.name.as_str(), &selector.label_selector) {
