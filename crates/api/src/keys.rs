@@ -147,6 +147,14 @@ pub mod annotation {
     pub const APPLIED_BOUNDS: &str = "flotilla.io/applied-bounds";
     /// On a StatefulSet's binding: the first ordinal of each cluster, as JSON.
     pub const ORDINALS: &str = "flotilla.io/ordinals";
+    /// On a binding: the clusters that it was evicted from and has not returned to, as JSON.
+    pub const MOVED_FROM: &str = "flotilla.io/moved-from";
+    /// On a binding, during a rebalance: the clusters that it is to go back to, as JSON.
+    pub const RETURN_TO: &str = "flotilla.io/return-to";
+    /// On a binding: the replicas of other workloads that are to make way for it, as JSON.
+    pub const PREEMPTING: &str = "flotilla.io/preempting";
+    /// On a binding: the replicas that it has moved for other workloads, as JSON.
+    pub const MADE_WAY: &str = "flotilla.io/made-way";
     /// On a member's copy, with a reason: nothing is written to that copy. Never propagated.
     pub const HOLD: &str = "flotilla.io/hold";
     /// On a template: each new value has its copies' reported drift repaired once. Never propagated.
@@ -168,6 +176,10 @@ pub mod taint {
     pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
     pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
     pub const UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
+    /// Set by `flotilla drain`, with the effect NoExecute.
+    pub const DRAINING: &str = "flotilla.io/draining";
+    /// Its value if workloads are to leave their data behind.
+    pub const LEAVE_DATA: &str = "leave-data";
 }
 
 /// Condition types.

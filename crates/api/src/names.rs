@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const EXECUTION_PREFIX: &str = "karmada-es-";
@@ -17,7 +18,7 @@ pub const IMPERSONATOR: &str = "karmada-impersonator";
 pub const APIS_SERVICE: &str = "flotilla-apis";
 
 /// What tells an object from every other, whichever version it is read in.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub group: String,
     pub kind: String,

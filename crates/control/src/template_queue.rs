@@ -1,9 +1,10 @@
 //! The ways in which other controllers ask for a pass over templates.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use flotilla_api::names::Identity;
 use flotilla_runtime::{Priority, Queue};
+use tokio::{sync::Notify, time::sleep};
 
 use crate::cache::{BindingIndex, CachedBinding, Twins};
 
@@ -20,6 +21,19 @@ pub fn add_all(queue: &TemplateQueue, templates: impl IntoIterator<Item = Identi
     let templates: Vec<Identity> = templates.into_iter().collect();
     let priority = if templates.len() > FEW { Priority::Replay } else { Priority::Fresh };
     templates.into_iter().for_each(|template| queue.add(template, priority));
+}
+
+/// Has what stays on a drained cluster for its workloads' sake look again after `departures`, at most once a second.
+pub async fn follow_departures(
+    queue: Arc<TemplateQueue>,
+    bindings: Arc<Twins<CachedBinding>>,
+    departures: Arc<Notify>,
+) {
+    loop {
+        departures.notified().await;
+        add_all(&queue, bindings.find(&BindingIndex::Outlasting).iter().map(|binding| binding.template.clone()));
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Capacity has changed on some cluster.

@@ -25,12 +25,21 @@ pub struct Queues {
     pub removals: Arc<Queue<Key>>,
     /// The set of kinds to watch may have changed.
     pub kinds: Arc<Notify>,
+    /// A workload may have left a cluster.
+    pub departures: Arc<Notify>,
 }
 
 impl Queues {
     pub fn new() -> Self {
         let (templates, policies, clusters) = (Queue::new("templates"), Queue::new("policies"), Queue::new("clusters"));
-        Self { templates, policies, clusters, removals: Queue::new("removals"), kinds: Arc::default() }
+        Self {
+            templates,
+            policies,
+            clusters,
+            removals: Queue::new("removals"),
+            kinds: Arc::default(),
+            departures: Arc::default(),
+        }
     }
 
     pub fn on_policy(&self, templates: &Templates, change: Change<CachedPolicy>) {
@@ -74,6 +83,13 @@ impl Queues {
         if let Some(new) = change.new.filter(|new| change.old.is_none_or(|old| old.template != new.template)) {
             templates.recall(&new.template.clone().into());
         }
+        if priority != Priority::Idle {
+            add_all(&self.templates, change.new.iter().flat_map(|binding| binding.preempts.iter().cloned()));
+        }
+        // A Job that has finished, or a workload that is scaled to nothing, may keep its Work.
+        if change.old.zip(change.new).is_some_and(|(old, new)| old.role != new.role) {
+            self.departures.notify_one();
+        }
         change.both().for_each(|binding| self.templates.add_for(binding.template.clone(), priority, change.revision));
     }
 
@@ -102,6 +118,9 @@ impl Queues {
             self.removals.add(change.key.clone(), Priority::Fresh);
         }
         members.on_work(&change);
+        if change.new.is_none() {
+            self.departures.notify_one();
+        }
         // A cluster's removal waits for its Works, and lets go of those that no member will.
         let going = change.new.is_none_or(|work| work.terminating);
         if going && members.get(cluster).is_none_or(|member| member.is_leaving()) {

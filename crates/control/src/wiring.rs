@@ -135,6 +135,11 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         queues.clusters.run(CLUSTER_WORKERS, move |name, _| cluster::reconcile(cluster.clone(), name)),
         queues.removals.run(REMOVAL_WORKERS, move |key, _| removals::reconcile(removals.clone(), key)),
         parts.courier.run_reports(),
+        Task::spawn(template_queue::follow_departures(
+            queues.templates.clone(),
+            parts.bindings.clone(),
+            queues.departures.clone(),
+        )),
         Services::run(services),
         rollouts::start(rollouts),
     ]);

@@ -20,6 +20,8 @@ mod course;
 mod deschedule;
 mod draft;
 mod drift;
+mod make_way;
+mod preempt;
 mod prune;
 mod recall;
 mod render;
@@ -106,6 +108,8 @@ pub fn decide_binding(snapshot: &Snapshot, progress: &Progress) -> BindingDecisi
         snapshot.fall_back(&mut binding, scheduling.as_ref());
         if !inherit::placement::is_kept(&binding) {
             snapshot.deschedule(&mut binding, scheduling.as_ref(), &mut agenda);
+            snapshot.make_way(&mut binding, scheduling.as_ref(), &mut agenda);
+            snapshot.preempt(&mut binding, scheduling.as_ref(), &mut agenda);
         }
         hold = snapshot.keep_to_quota(&mut binding);
         agenda.assumptions = snapshot.assumptions(&binding, hold.is_some() || bind::is_observed(&binding.spec));

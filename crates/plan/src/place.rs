@@ -2,7 +2,10 @@
 
 pub mod affinity;
 pub mod capacity;
+pub mod drain;
+pub mod failback;
 pub mod failover;
 pub mod handover;
+pub mod preempt;
 pub mod quota;
 pub mod schedule;

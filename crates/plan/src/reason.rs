@@ -7,14 +7,18 @@ mod notice;
 
 use std::{collections::BTreeMap, fmt};
 
-use flotilla_api::{binding::TargetCluster, resources};
+use flotilla_api::{binding::TargetCluster, names::Identity, resources};
 
 pub use self::{
     gate::{Behind, Gate},
     notice::Notice,
 };
 use crate::{
-    claim::Claim, interpret::InterpretError, place::handover::Stay, render::RenderError, report::verdict::Delivery,
+    claim::Claim,
+    interpret::InterpretError,
+    place::{handover::Stay, preempt::Take},
+    render::RenderError,
+    report::verdict::Delivery,
 };
 
 /// Why a template, as it now is, reaches no cluster. The copies that run stay as they are.
@@ -107,6 +111,18 @@ pub enum Wait {
     EvictionPace(String),
     /// A toleration ends in so many seconds.
     Toleration(i64),
+    /// It returns to the cluster in so many seconds; `None` while that is unfit.
+    Failback {
+        cluster: String,
+        seconds: Option<i64>,
+    },
+    /// Its copy stays on a cluster that is being drained, until this other one has left.
+    InUse {
+        cluster: String,
+        user: Identity,
+    },
+    Preempting(Vec<Take>),
+    NothingToPreempt,
     /// A cluster has more than the binding calls for.
     Copy {
         cluster: String,
@@ -136,9 +152,23 @@ impl fmt::Display for Wait {
             Self::Unplaced(why) => write!(f, "it cannot be placed: {why}"),
             Self::EvictionPace(cause) => write!(f, "its eviction waits for its turn: {cause}"),
             Self::Toleration(seconds) => write!(f, "a toleration of a taint or of poor health ends in {seconds} s"),
+            Self::Failback { cluster, seconds: None } => write!(f, "it may return to {cluster} once that is fit again"),
+            Self::Failback { cluster, seconds: Some(seconds) } => {
+                write!(f, "it may return to {cluster} in {seconds} s, if that stays fit")
+            }
+            Self::InUse { cluster, user } => {
+                write!(f, "it stays on {cluster} until {user}, which may use it, has left")
+            }
+            Self::Preempting(takes) => write!(f, "it waits for others to make way: {}", describe_takes(takes)),
+            Self::NothingToPreempt => f.write_str("no replicas of lower priority can move so as to make room for it"),
             Self::Copy { cluster, stay } => f.write_str(&stay.describe(cluster)),
         }
     }
+}
+
+/// What a preemptor has asked for.
+pub fn describe_takes(takes: &[Take]) -> String {
+    Vec::from_iter(takes.iter().map(|it| format!("{} of {} on {}", it.replicas, it.workload, it.cluster))).join(", ")
 }
 
 impl Stay {

@@ -37,7 +37,7 @@ use crate::{
         wildcard,
     },
     pass,
-    place::quota,
+    place::{preempt::Class, quota},
     rollout::{
         self, Board, Cover, Revision, Rollout,
         record::{self, Record, RecordError},
@@ -70,7 +70,7 @@ pub struct World {
     pub overrides: Named<OverridePolicy>,
     pub quotas: Named<FederatedResourceQuota>,
     pub tenants: BTreeMap<String, Arc<Tenant>>,
-    pub classes: BTreeMap<String, i32>,
+    pub classes: BTreeMap<String, Class>,
     pub rollouts: Named<Rollout>,
     /// By the UID of their policy, and their id.
     pub revisions: Named<Revision>,
@@ -148,8 +148,7 @@ impl World {
             ("config.karmada.io", _) => self.interpreter.put(&object)?,
             (group, kind) => {
                 if (group, kind) == ("scheduling.k8s.io", "PriorityClass") {
-                    let value = object.int_at(&["value"]).and_then(|value| value.try_into().ok());
-                    self.classes.insert(id.name.clone(), value.unwrap_or_default());
+                    self.classes.insert(id.name.clone(), Class::of(&object));
                 }
                 self.interpreter.put(&object)?;
                 let views = self.templates.entry(id).or_default();

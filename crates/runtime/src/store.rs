@@ -99,6 +99,11 @@ impl<T: Stored> Store<T> {
         keys.filter_map(|key| Some(state.entries.get(key)?.value.clone())).collect()
     }
 
+    /// As [`Self::find`], but gives the keys.
+    pub fn find_keys(&self, index: &T::Index) -> Vec<Key> {
+        self.state.read().index.get(index).into_iter().flatten().map(|key| Key::clone(key)).collect()
+    }
+
     pub fn has(&self, index: &T::Index) -> bool {
         self.state.read().index.contains_key(index)
     }

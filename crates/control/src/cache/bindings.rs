@@ -1,6 +1,9 @@
 //! Bindings, packed, and found by the template that they place.
 
-use std::{collections::BTreeSet, sync::OnceLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::Result;
 use flotilla_api::{
@@ -9,11 +12,14 @@ use flotilla_api::{
     names::Identity,
 };
 use flotilla_object::{ApiResource, Conditions, ResourceList, digest};
-use flotilla_plan::{claim::bind, place::quota};
+use flotilla_plan::{
+    claim::bind,
+    place::{drain::Role, preempt::Preemption, quota},
+};
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
 
-use super::{kind::Kind, phrases::Packed};
+use super::{kind::Kind, phrases::Packed, twins::Twins};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BindingIndex {
@@ -24,6 +30,10 @@ pub enum BindingIndex {
     /// Those of them that lack only room or quota.
     Waiting,
     Group(Group),
+    /// It asks this workload to make way.
+    Preempts(Identity),
+    /// It runs no workload, and is being evicted from some cluster.
+    Outlasting,
 }
 
 /// The workloads of one namespace that keep together, or apart.
@@ -60,6 +70,10 @@ pub struct CachedBinding {
     pub intent: String,
     pub priority: i32,
     pub groups: Vec<Group>,
+    pub role: Role,
+    /// The workloads that it asks to make way.
+    pub preempts: Box<[Identity]>,
+    evicting: bool,
     unscheduled: bool,
     waiting: bool,
     /// Worked out on first use, since few bindings are in a group or under a quota.
@@ -88,6 +102,9 @@ impl CachedBinding {
             waiting: waits && !meta.is_terminating(),
             priority: bind::priority(binding),
             groups: Group::of(binding).into_iter().flatten().collect(),
+            role: Role::of(binding),
+            preempts: Preemption::on(binding).open().iter().map(|take| take.workload.clone()).collect(),
+            evicting: !binding.spec.graceful_eviction_tasks.is_empty(),
             entry: OnceLock::new(),
             packed: Packed::new(binding)?,
         })
@@ -109,6 +126,14 @@ impl CachedBinding {
     }
 }
 
+impl Twins<CachedBinding> {
+    /// The binding that a template's pass acts on, or one of them if somebody has made a second.
+    pub fn of(&self, template: &Identity) -> Option<Arc<CachedBinding>> {
+        let (store, index) = (self.store(&template.namespace), BindingIndex::Template(template.clone()));
+        store.get(store.find_keys(&index).iter().find(|key| key.namespace == template.namespace)?)
+    }
+}
+
 impl Stored for CachedBinding {
     type Index = BindingIndex;
 
@@ -125,6 +150,8 @@ impl Stored for CachedBinding {
         let states =
             [self.unscheduled.then_some(BindingIndex::Unscheduled), self.waiting.then_some(BindingIndex::Waiting)];
         let groups = self.groups.iter().cloned().map(BindingIndex::Group);
-        always.into_iter().chain(states.into_iter().flatten()).chain(groups).collect()
+        let outlasting = (self.evicting && self.role != Role::Workload).then_some(BindingIndex::Outlasting);
+        let preempts = self.preempts.iter().cloned().map(BindingIndex::Preempts);
+        always.into_iter().chain(states.into_iter().flatten()).chain(groups).chain(outlasting).chain(preempts).collect()
     }
 }

@@ -6,7 +6,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use flotilla_object::{ApiResource, ObjectExt};
+use flotilla_object::ApiResource;
+use flotilla_plan::place::preempt::Class;
 use flotilla_runtime::{Change, Client, Key, Selection, Store, Stored, Task, watch};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -19,24 +20,24 @@ use crate::{
 static CLASS: ApiResource = ApiResource::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses");
 const LOADING: Duration = Duration::from_secs(2);
 
-struct Class(i32);
+struct CachedClass(Class);
 
-impl Stored for Class {
+impl Stored for CachedClass {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(object.int_at(&["value"]).unwrap_or_default().try_into()?))
+        Ok(Self(Class::of(&object)))
     }
 }
 
 pub struct Classes {
-    store: Arc<Store<Class>>,
+    store: Arc<Store<CachedClass>>,
     watch: OnceLock<Task>,
 }
 
 impl Classes {
     pub fn new(queue: Arc<TemplateQueue>, templates: Arc<Templates>, policies: Arc<Twins<CachedPolicy>>) -> Self {
-        let store = Store::new(move |change: Change<Class>| {
+        let store = Store::new(move |change: Change<CachedClass>| {
             let names_it = |policy: &Arc<CachedPolicy>| {
                 policy.0.spec.schedule_priority.as_ref().is_some_and(|it| it.priority_class_name == change.key.name)
             };
@@ -60,7 +61,7 @@ impl Classes {
             .with_context(|| format!("cannot read PriorityClasses: {}", why()))
     }
 
-    pub fn value(&self, name: &str) -> Option<i32> {
+    pub fn get(&self, name: &str) -> Option<Class> {
         self.store.get(&Key::new("", name)).map(|class| class.0)
     }
 }

@@ -6,6 +6,7 @@ use flotilla_api::{
     binding::Binding,
     names::{self, Identity},
     quota::FederatedResourceQuota,
+    work::Work,
 };
 use flotilla_object::ResourceList;
 use flotilla_plan::{
@@ -14,6 +15,8 @@ use flotilla_plan::{
     pass::{Assumption, Surroundings},
     place::{
         capacity::{Demand, Promise},
+        drain::Role,
+        preempt::Class,
         schedule::Peer,
     },
     rollout::{Revision, Rollout},
@@ -24,7 +27,7 @@ use parking_lot::MutexGuard;
 
 use super::context::Context;
 use crate::{
-    cache::{BindingIndex, Group, WorkIndex},
+    cache::{BindingIndex, CachedWork, Group, WorkIndex},
     ledger,
 };
 
@@ -113,8 +116,38 @@ impl Surroundings for Caches<'_> {
         self.cx.served.versions(self.id)
     }
 
-    fn priority_class(&self, name: &str) -> Option<i32> {
-        self.cx.ledger.classes.value(name)
+    fn priority_class(&self, name: &str) -> Option<Class> {
+        self.cx.ledger.classes.get(name)
+    }
+
+    fn binding_of(&self, template: &Identity) -> Option<Binding> {
+        self.cx.bindings.of(template)?.parse().ok()
+    }
+
+    fn works_of(&self, template: &Identity) -> Vec<Work> {
+        self.cx.works.find(&WorkIndex::Template(template.clone())).iter().filter_map(|it| it.parse().ok()).collect()
+    }
+
+    fn find_on(&self, cluster: &str, fits: &dyn Fn(&Identity, Role) -> bool) -> Option<Identity> {
+        let may_fit = |_: &Key, work: &CachedWork| work.template.as_ref().is_some_and(|it| fits(it, Role::Workload));
+        let keys = self.cx.works.keys_where(&names::execution_namespace(cluster), may_fit);
+        let mut templates = keys.iter().filter_map(|key| self.cx.works.get(key)?.template.clone());
+        templates.find(|template| self.cx.bindings.of(template).is_some_and(|binding| fits(template, binding.role)))
+    }
+
+    fn running_below(&self, priority: i32, clusters: &[&str], most: usize) -> Vec<Binding> {
+        let all = self.cx.bindings.stores().flat_map(|store| store.all());
+        let below = all.filter(|it| it.priority < priority && it.role == Role::Workload);
+        let mut below =
+            Vec::from_iter(below.filter(|it| clusters.iter().any(|name| it.entry().clusters.contains(*name))));
+        below.sort_by(|a, b| (a.priority, &a.template).cmp(&(b.priority, &b.template)));
+        below.iter().take(most).filter_map(|cached| cached.parse().ok()).collect()
+    }
+
+    fn preemptors(&self) -> Vec<Binding> {
+        let asking = self.cx.bindings.find(&BindingIndex::Preempts(self.id.clone()));
+        let parsed = asking.iter().filter_map(|cached| cached.parse().ok());
+        parsed.filter(|it| it.metadata.namespace == it.spec.resource.namespace && it.spec.flotilla.preempt).collect()
     }
 
     fn quotas(&self, namespace: &str) -> Vec<FederatedResourceQuota> {

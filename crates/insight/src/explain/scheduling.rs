@@ -9,9 +9,10 @@ use flotilla_plan::{
     claim::bind,
     place::{
         failover,
+        preempt::{self, Preemption},
         schedule::{Attempt, Obstacle, Report, Strategy},
     },
-    reason::{Hold, Notice, Wait},
+    reason::{Hold, Notice, Wait, describe_takes},
 };
 
 use super::{Case, Explanation, State, Step, room, sentence};
@@ -42,6 +43,7 @@ pub(super) fn tell(case: &Case, binding: &Binding, story: &mut Explanation) {
     }
     let state = if scheduled.is_true() { State::Ok } else { State::Failed };
     story.steps.push(Step::new(state, &scheduled.message).with(details));
+    preemption(binding, story);
     match scheduled.reason.as_str() {
         reason::SUCCESS => {}
         reason::NO_CLUSTER_FIT => story.advise("widen the policy's placement, or change a cluster so that it fits."),
@@ -61,6 +63,21 @@ pub(super) fn tell(case: &Case, binding: &Binding, story: &mut Explanation) {
         story.add(State::Failed, format!("Changes are held back: {why}"), RAISE_QUOTA);
     }
     evictions(case, binding, story);
+}
+
+fn preemption(binding: &Binding, story: &mut Explanation) {
+    match Preemption::on(binding) {
+        noted if noted.takes.is_empty() => {}
+        noted if noted.ended_at.is_none() && noted.moved_at.is_none() => {
+            story.add(State::Waiting, sentence(Wait::Preempting(noted.takes)), "wait for those to move.");
+        }
+        noted => story
+            .steps
+            .push(Step::new(State::Note, format!("Room was made for it by moving {}", describe_takes(&noted.takes)))),
+    }
+    for (time, loss) in preempt::losses(binding) {
+        story.steps.push(Step::new(State::Note, format!("{}, at {time}", Notice::MadeWay(loss))));
+    }
 }
 
 const RAISE_QUOTA: &str = "raise the quota, or scale down another workload of the namespace.";
@@ -129,11 +146,15 @@ fn evictions(case: &Case, binding: &Binding, story: &mut Explanation) {
     let targets = case.snapshot.targets(binding, &case.works.problems);
     for task in &binding.spec.graceful_eviction_tasks {
         let (from, name) = (&task.from_cluster, &binding.metadata.name);
+        let in_use =
+            case.works.agenda.waits.iter().find(|it| matches!(it, Wait::InUse { cluster, .. } if cluster == from));
+        let in_use = in_use.map(Wait::to_string);
         let (until, advice) = match task.suppress_deletion {
             Some(true) => (
                 "the old copy stays until it is released",
                 format!("set suppressDeletion to false on that task of the binding {name}."),
             ),
+            _ if let Some(wait) = &in_use => (wait.as_str(), "wait for that, or ask `flotilla why` about it.".into()),
             _ if failover::is_direct(task) => {
                 ("no new copy starts before the old one has gone", format!("if this lasts, bring {from} back."))
             }
@@ -155,6 +176,7 @@ fn evictions(case: &Case, binding: &Binding, story: &mut Explanation) {
                 let advice = "wait: evictions start one at a time, at the pace of --resource-eviction-rate.";
                 story.add(State::Waiting, sentence(wait), advice);
             }
+            Wait::Failback { .. } | Wait::NothingToPreempt => story.steps.push(Step::new(State::Note, sentence(wait))),
             Wait::Toleration(_) if binding.status.conditions.is_true(condition::SCHEDULED) => {
                 story.steps.push(Step::new(State::Note, sentence(wait)));
             }

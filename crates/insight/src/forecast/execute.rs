@@ -7,7 +7,7 @@ use flotilla_object::ObjectExt;
 use flotilla_plan::{
     apply::removal::Cause,
     pass::{Assumption, Edit, Pass, Removal, Snapshot, Write},
-    place::{handover::Stay, quota},
+    place::{handover::Stay, preempt::Preemption, quota},
     reason::Wait,
 };
 use serde_json::Value;
@@ -38,6 +38,10 @@ impl Trial<'_> {
                 self.wake_waiting(&id.namespace);
             }
         }
+        let asked = after.0.iter().filter(|_| before.0 != after.0).map(|binding| Preemption::on(binding));
+        asked.flat_map(|it| it.open().to_vec()).for_each(|take| self.wake(take.workload));
+        self.has_departures |=
+            before.1.iter().any(|old| after.1.iter().all(|it| it.metadata.namespace != old.metadata.namespace));
         before != after
     }
 

@@ -34,6 +34,8 @@ pub struct Trial<'a> {
     pub traces: BTreeMap<Identity, Trace>,
     pub consulted: Consulted,
     pub unknown: BTreeSet<Unknown>,
+    /// A copy has left a cluster since those that wait for such a thing last had a pass.
+    pub has_departures: bool,
     due: BTreeSet<Identity>,
 }
 
@@ -69,7 +71,8 @@ impl<'a> Trial<'a> {
     /// With `stepwise` the controllers catch up after each object, as they mostly do with `kubectl apply`.
     pub fn run(stored: &'a World, changes: &[Change], stepwise: bool) -> serde_json::Result<Self> {
         let (assumed, traces, consulted, unknown, due) = Default::default();
-        let mut this = Self { stored, world: stored.clone(), assumed, traces, consulted, unknown, due };
+        let mut this =
+            Self { stored, world: stored.clone(), assumed, traces, consulted, unknown, has_departures: false, due };
         for (revision, change) in (FIRST_REVISION..).zip(changes) {
             // A file that only rewrites this annotation still wakes a lazy policy.
             let applied = |object: &Value| object.annotation(merge::LAST_APPLIED).map(str::to_owned);
@@ -124,7 +127,7 @@ impl<'a> Trial<'a> {
         let mut passes = BTreeMap::<Identity, usize>::new();
         // A dependency has a few passes for each template that needs it.
         let most = MOST_PASSES + PASSES_FOR_ANOTHER * self.world.templates.len();
-        while let Some(id) = self.due.pop_first() {
+        while let Some(id) = self.next_due() {
             let count = passes.entry(id.clone()).or_default();
             *count += 1;
             if *count > most {
@@ -133,6 +136,14 @@ impl<'a> Trial<'a> {
                 self.due.insert(id);
             }
         }
+    }
+
+    fn next_due(&mut self) -> Option<Identity> {
+        if self.due.is_empty() && std::mem::take(&mut self.has_departures) {
+            let evicting = self.world.bindings.iter().filter(|(_, it)| !it.spec.graceful_eviction_tasks.is_empty());
+            self.due.extend(evicting.map(|(id, _)| id.clone()));
+        }
+        self.due.pop_first()
     }
 
     fn apply(&mut self, change: &Change, revision: u64) -> serde_json::Result<()> {

@@ -1,10 +1,13 @@
 //! Rules of what Flotilla adds to a policy, a binding and a Work.
 
-use flotilla_api::policy::{ClusterPurgeMode, Drift, PropagationSpec, PurgeMode};
+use flotilla_api::policy::{Drift, PropagationSpec};
 use flotilla_object::syntax;
 
 use super::{Findings, findings::each};
-use crate::{apply::drift::ignored, place::schedule::Strategy};
+use crate::{
+    apply::drift::ignored,
+    place::{failover, schedule::Strategy},
+};
 
 const MOST_IGNORED: usize = 100;
 
@@ -31,7 +34,7 @@ pub(super) fn rules(spec: &PropagationSpec, findings: &mut Findings) {
     }
     if let Some(failback) = own.failback {
         findings.at_least("spec.flotilla.failback.afterSeconds", failback.seconds(), 0);
-        if purges_directly(spec) {
+        if spec.failover.as_ref().is_some_and(failover::purges_directly) {
             let why =
                 "starts the new copy before the old one goes, which purgeMode: Directly forbids; drop one of them";
             findings.refuse("spec.flotilla.failback", why);
@@ -44,14 +47,6 @@ pub(super) fn rules(spec: &PropagationSpec, findings: &mut Findings) {
         let why = "goes only with a placement that looks at free capacity: Aggregated, or dynamicWeight";
         findings.refuse("spec.flotilla.preempt", why);
     }
-}
-
-fn purges_directly(spec: &PropagationSpec) -> bool {
-    spec.failover.as_ref().is_some_and(|failover| {
-        let mut application = failover.application.iter().map(|it| it.purge_mode);
-        application.any(|mode| matches!(mode, PurgeMode::Directly | PurgeMode::Immediately))
-            || failover.cluster.iter().any(|it| it.purge_mode == ClusterPurgeMode::Directly)
-    })
 }
 
 pub(super) fn drift(drift: &Drift, findings: &mut Findings) {

@@ -18,6 +18,7 @@ use crate::{
         dependencies::{self, Need},
     },
     inherit,
+    place::preempt::Class,
     reason::{Hold, Notice, Wait},
     scale::member_hpa,
 };
@@ -156,7 +157,7 @@ impl Snapshot<'_> {
             binding.spec.schedule_priority = None;
             return None;
         };
-        let Some(priority) = self.around.priority_class(class) else {
+        let Some(Class { priority, .. }) = self.around.priority_class(class) else {
             let (policy, priority) = (Claim::of(policy), bind::priority(binding));
             return Some(Notice::NoPriorityClass { policy, class: class.clone(), priority });
         };

@@ -3,7 +3,7 @@
 use flotilla_api::{
     binding::{Binding, GracefulEvictionTask},
     keys::annotation,
-    names,
+    names::{self, Identity},
     work::Work,
 };
 
@@ -16,9 +16,11 @@ use crate::{
     claim::{bind, dependencies},
     inherit,
     place::{
+        drain::{self, Role},
         failover,
         handover::{self, Handover, Stay},
     },
+    reason::Wait,
     report::verdict::Target,
 };
 
@@ -89,9 +91,23 @@ impl<'a> Snapshot<'a> {
             if let failover::Progress::Waiting(until) = progress {
                 agenda.wake_at(until);
                 going_on.push(task.clone());
+            } else if let Some(user) = self.user_on(&task.from_cluster, binding) {
+                agenda.waits.push(Wait::InUse { cluster: task.from_cluster.clone(), user });
+                going_on.push(task.clone());
             }
         }
         (going_on.len() < tasks.len()).then_some(going_on)
+    }
+
+    /// What has yet to leave a cluster that is being drained, before the template's copy may.
+    fn user_on(&self, cluster: &str, binding: &Binding) -> Option<Identity> {
+        let role = Role::of(binding);
+        let waits = role != Role::Workload
+            && self.cluster(cluster).is_some_and(drain::is_draining)
+            && self.situation().must_go(cluster).is_some();
+        waits.then(|| {
+            self.around.find_on(cluster, &|user, its_role| drain::may_use((user, its_role), (self.id, role)))
+        })?
     }
 
     /// The writes that end a binding which was there only for other objects, once none of them needs it.

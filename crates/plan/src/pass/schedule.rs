@@ -22,6 +22,7 @@ use crate::{
     inherit,
     place::{
         capacity::{self, Demand, FreeNodes, Promise},
+        failback::{self, Return},
         failover::{self, Placed},
         handover,
         quota::{self, Budget},
@@ -75,6 +76,15 @@ impl Snapshot<'_> {
             agenda.waits.push(Wait::Inherited(kept.instead));
             return Some(Outcome::Placed { affinity_name: Some(observed) });
         }
+        match failback::consider(binding, &self.situation(), &decide) {
+            Some(Return::Begun(clusters)) => agenda.notices.push(Notice::FailingBack(clusters)),
+            Some(Return::Waiting { cluster, until }) => {
+                agenda.wake_at(until);
+                agenda.waits.push(Wait::Failback { cluster, seconds: until.map(|it| it.seconds_since(self.now)) });
+            }
+            None => {}
+        }
+        let evictions = binding.spec.graceful_eviction_tasks.clone();
         let Placed { decision, stuck, paced, wake } = match bind::is_observed(&binding.spec) {
             // No successor would ever start.
             true => Placed { decision: decide(binding), stuck: None, paced: Vec::new(), wake: None },
@@ -84,7 +94,9 @@ impl Snapshot<'_> {
         agenda.waits.extend(paced.into_iter().map(Wait::EvictionPace));
         agenda.waits.extend(wake.filter(|_| stuck.is_none()).map(|end| Wait::Toleration(end.seconds_since(self.now))));
         bind::place_on(binding, decision.clusters);
-        if matches!(decision.outcome, Outcome::Placed { .. }) {
+        let is_placed = matches!(decision.outcome, Outcome::Placed { .. });
+        failback::remember(binding, &evictions, &self.situation(), is_placed);
+        if is_placed {
             bind::record_placement(binding);
         }
         let outcome = match stuck {
@@ -169,7 +181,7 @@ impl Snapshot<'_> {
         let [companions, rivals] = self.around.peers(binding);
         let ledger = {
             let fence = if id == *self.id { self.fence() } else { self.around.fence(&id.namespace) };
-            Ledger { companions, rivals, budget, fence, ..Ledger::default() }
+            Ledger { companions, rivals, budget, fence, homes: failback::homes(binding), ..Ledger::default() }
         };
         let demand = LazyCell::new(|| Demand::of(&binding.spec, template));
         let room = |cluster: &Cluster| {

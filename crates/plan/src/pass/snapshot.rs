@@ -26,7 +26,9 @@ use crate::{
     pause,
     place::{
         capacity::{Demand, Promise},
+        drain::Role,
         failover::Situation,
+        preempt::Class,
         schedule::Peer,
     },
     rollout::{Cover, Revision, Rollout},
@@ -89,7 +91,16 @@ pub trait Surroundings {
     fn has_revision(&self, rollout: &Rollout, id: &str) -> bool;
     /// The versions that the template's kind is served in.
     fn served(&self) -> Vec<String>;
-    fn priority_class(&self, name: &str) -> Option<i32>;
+    fn priority_class(&self, name: &str) -> Option<Class>;
+    /// Another template's binding.
+    fn binding_of(&self, template: &Identity) -> Option<Binding>;
+    fn works_of(&self, template: &Identity) -> Vec<Work>;
+    /// The first template, in the order of their Works' names, that has a binding and a Work in the cluster and `fits`.
+    fn find_on(&self, cluster: &str, fits: &dyn Fn(&Identity, Role) -> bool) -> Option<Identity>;
+    /// At most `most` of the workloads on these clusters that have a lower priority, the lowest first.
+    fn running_below(&self, priority: i32, clusters: &[&str], most: usize) -> Vec<Binding>;
+    /// The bindings that ask the template to make way.
+    fn preemptors(&self) -> Vec<Binding>;
     /// The quotas that bindings in the namespace must keep to.
     fn quotas(&self, namespace: &str) -> Vec<FederatedResourceQuota>;
     /// What a binding uses as it is stored.

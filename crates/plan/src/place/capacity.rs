@@ -52,7 +52,7 @@ pub fn summarize(nodes: &[&NodeFacts], pods: &[&PodFacts], models: &[ResourceMod
         rows.insert(node.traits.name.as_str(), row);
     }
 
-    let mut waiting = Vec::new();
+    let (whole, mut waiting) = (left.clone(), Vec::new());
     for pod in pods {
         match &pod.place {
             Place::Node(node) => {
@@ -73,7 +73,7 @@ pub fn summarize(nodes: &[&NodeFacts], pods: &[&PodFacts], models: &[ResourceMod
     Summary {
         nodes: NodeSummary { total_num: count(nodes.len()), ready_num: count(ready) },
         resources,
-        free: FreeNodes::new(&nodes, &left, &waiting),
+        free: FreeNodes::new(&nodes, &whole, &left, &waiting),
     }
 }
 

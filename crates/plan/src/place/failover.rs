@@ -14,7 +14,7 @@ use flotilla_api::{
     cluster::Cluster,
     keys::{condition, reason},
     names,
-    policy::PurgeMode,
+    policy::{ClusterPurgeMode, FailoverBehavior, PurgeMode},
     work::Work,
 };
 use flotilla_object::{Conditions, Time};
@@ -40,7 +40,7 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    fn cluster(&self, name: &str) -> Option<&Cluster> {
+    pub fn cluster(&self, name: &str) -> Option<&Cluster> {
         self.clusters.iter().copied().find(|cluster| cluster.metadata.name == name)
     }
 
@@ -127,7 +127,7 @@ pub fn place(
             break;
         } else {
             // With no new copy to make way for, nothing calls for a deletion that could not be called off.
-            let is_idle = gainers(&binding.spec.clusters, &trial).next().is_none();
+            let is_idle = gainers(&binding.spec.clusters, &trial.clusters).next().is_none();
             let idle =
                 tasks.iter_mut().filter(|task| is_idle && is_direct(task) && !situation.is_ready(&task.from_cluster));
             idle.for_each(|task| task.purge_mode = Some(PurgeMode::Gracefully));
@@ -138,6 +138,12 @@ pub fn place(
     Placed { decision: with(&[]), stuck, paced, wake }
 }
 
+/// Whether an old copy is to go before the new one starts.
+pub fn purges_directly(FailoverBehavior { application, cluster }: &FailoverBehavior) -> bool {
+    application.iter().any(|it| matches!(it.purge_mode, PurgeMode::Directly | PurgeMode::Immediately))
+        || cluster.iter().any(|it| it.purge_mode == ClusterPurgeMode::Directly)
+}
+
 /// Why the placement without the evicted clusters is no place to go.
 fn obstacle(present: &[TargetCluster], trial: &Decision, by_taint: bool, situation: &Situation) -> Option<String> {
     if situation.clusters.iter().all(|cluster| pause::is_paused(cluster)) {
@@ -146,7 +152,7 @@ fn obstacle(present: &[TargetCluster], trial: &Decision, by_taint: bool, situati
     if let Outcome::Failed { message, .. } = &trial.outcome {
         return Some(message.clone());
     }
-    let gainers: Vec<_> = gainers(present, trial).collect();
+    let gainers: Vec<_> = gainers(present, &trial.clusters).collect();
     if let Some(paused) = gainers.iter().find(|it| situation.is_paused(&it.name)) {
         return Some(format!("{}, which would take some of it, is paused", paused.name));
     }
@@ -159,9 +165,10 @@ fn obstacle(present: &[TargetCluster], trial: &Decision, by_taint: bool, situati
     (gainers.is_empty() && !by_taint).then(|| "every other cluster that fits has a copy already".into())
 }
 
-fn gainers<'a>(present: &'a [TargetCluster], trial: &'a Decision) -> impl Iterator<Item = &'a TargetCluster> {
+/// Those of the `next` targets that are new, or get more replicas.
+pub fn gainers<'a>(present: &'a [TargetCluster], next: &'a [TargetCluster]) -> impl Iterator<Item = &'a TargetCluster> {
     let held = |name: &str| present.iter().find(|target| target.name == name).map(|target| target.replicas);
-    trial.clusters.iter().filter(move |target| held(&target.name) < Some(target.replicas))
+    next.iter().filter(move |target| held(&target.name) < Some(target.replicas))
 }
 
 /// Puts back each cluster whose eviction has lost its cause, or its destination, while the old copy still stands.
@@ -173,9 +180,9 @@ fn call_off(binding: &mut Binding, situation: &Situation) {
         };
         let has_ended = match task.reason.as_str() {
             _ if is_direct(task) || task.suppress_deletion.is_some() => return false,
-            cause::TAINT => situation
-                .cluster(&task.from_cluster)
-                .is_some_and(|it| cause::taint(binding, it, situation.now).is_none()),
+            cause::TAINT => {
+                situation.cluster(&task.from_cluster).is_some_and(|it| cause::taint(binding, it, situation).is_none())
+            }
             cause::APPLICATION => situation.is_ready(&task.from_cluster) && verdict::is_healthy(copy),
             _ => return false,
         };

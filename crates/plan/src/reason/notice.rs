@@ -4,8 +4,8 @@ use std::fmt;
 
 use flotilla_api::binding::TargetCluster;
 
-use super::{Hold, Problems};
-use crate::claim::Claim;
+use super::{Hold, Problems, describe_takes};
+use crate::{claim::Claim, place::preempt::Take};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
@@ -27,6 +27,10 @@ pub enum Notice {
     EvictionCalledOff(String),
     /// With its cause, and why there is nowhere to go.
     EvictionStuck(String),
+    /// With the clusters that it returns to.
+    FailingBack(Vec<String>),
+    Preempting(Vec<Take>),
+    MadeWay(Take),
     /// So many unschedulable replicas leave that cluster.
     Descheduled(TargetCluster),
     /// Unschedulable replicas cannot leave these clusters.
@@ -56,6 +60,9 @@ impl Notice {
             Self::EvictionStarted(_) => "EvictWorkloadFromClusterSucceed",
             Self::EvictionCalledOff(_) => "EvictionCalledOff",
             Self::EvictionStuck(_) => "EvictWorkloadFromClusterFailed",
+            Self::FailingBack(_) => "FailingBack",
+            Self::Preempting(_) => "Preempting",
+            Self::MadeWay(_) => "Preempted",
             Self::Descheduled(_) => "DescheduleBindingSucceed",
             Self::Stranded(_) => "DescheduleBindingFailed",
             Self::CompletionsUnplaced { .. } => "CompletionsUnplaced",
@@ -73,6 +80,9 @@ impl Notice {
                 | Self::EvictionStarted(_)
                 | Self::EvictionCalledOff(_)
                 | Self::Descheduled(_)
+                | Self::FailingBack(_)
+                | Self::Preempting(_)
+                | Self::MadeWay(_)
         )
     }
 
@@ -99,6 +109,11 @@ impl fmt::Display for Notice {
                  {priority}"
             ),
             Self::EvictionStarted(cause) => write!(f, "Moving away: {cause}"),
+            Self::FailingBack(clusters) => write!(f, "Returning to {}", clusters.join(", ")),
+            Self::Preempting(takes) => write!(f, "Room is made by moving {}", describe_takes(takes)),
+            Self::MadeWay(Take { workload, cluster, replicas, .. }) => {
+                write!(f, "Made way for {workload}, which has a higher priority, by moving {replicas} from {cluster}")
+            }
             Self::EvictionCalledOff(cluster) => write!(f, "It stays on {cluster} after all"),
             Self::Descheduled(TargetCluster { name, replicas, .. }) => {
                 write!(f, "Moving replicas that stay unschedulable: {replicas} from {name}")

@@ -30,6 +30,8 @@ use crate::{
     pass::{Life, Snapshot, Surroundings},
     place::{
         capacity::{self, Assumed, Demand, FreeNodes, Promise, QuotaFacts},
+        drain::Role,
+        preempt::{Class, Preemption},
         quota,
         schedule::Peer,
     },
@@ -204,7 +206,39 @@ impl Surroundings for Scene<'_> {
         self.world.versions(self.id).to_vec()
     }
 
-    fn priority_class(&self, name: &str) -> Option<i32> {
+    fn binding_of(&self, template: &Identity) -> Option<Binding> {
+        self.world.bindings.get(template).map(|it| Binding::clone(it))
+    }
+
+    fn works_of(&self, template: &Identity) -> Vec<Work> {
+        self.world.works(template).to_vec()
+    }
+
+    fn find_on(&self, cluster: &str, fits: &dyn Fn(&Identity, Role) -> bool) -> Option<Identity> {
+        let is_there = |work: &&Work| names::cluster_of(&work.metadata.namespace) == Some(cluster);
+        let fitting = self.world.bindings.iter().filter(|(id, binding)| fits(id, Role::of(binding)));
+        let found =
+            fitting.filter_map(|(id, _)| Some((&self.world.works(id).iter().find(is_there)?.metadata.name, id)));
+        found.min().map(|(_, id)| id.clone())
+    }
+
+    fn running_below(&self, priority: i32, clusters: &[&str], most: usize) -> Vec<Binding> {
+        let is_there = |it: &Binding| it.spec.clusters.iter().any(|target| clusters.contains(&target.name.as_str()));
+        let below =
+            self.world.bindings.values().filter(|it| bind::priority(it) < priority && Role::of(it) == Role::Workload);
+        let mut below = Vec::from_iter(below.filter(|it| is_there(it) && !it.metadata.is_terminating()));
+        below.sort_by_key(|it| bind::priority(it));
+        below.into_iter().take(most).map(|it| Binding::clone(it)).collect()
+    }
+
+    fn preemptors(&self) -> Vec<Binding> {
+        let asks = |it: &&Arc<Binding>| {
+            it.spec.flotilla.preempt && Preemption::on(it).open().iter().any(|take| take.workload == *self.id)
+        };
+        self.world.bindings.values().filter(asks).map(|it| Binding::clone(it)).collect()
+    }
+
+    fn priority_class(&self, name: &str) -> Option<Class> {
         self.world.classes.get(name).copied()
     }
 

@@ -12,6 +12,8 @@ pub struct Demand {
     pub(super) namespace: String,
     pub(super) parts: Vec<(Shape, i64)>,
     is_set: bool,
+    /// It is counted as if the nodes had no other pods.
+    pub(super) is_alone: bool,
 }
 
 /// What nodes and ResourceQuotas judge a pod by.
@@ -31,7 +33,12 @@ impl Demand {
             let part = |it: &Component| {
                 (Shape { requirements: component_requirements(it), ..Shape::default() }, it.replicas.max(0).into())
             };
-            return Self { namespace, parts: spec.components.iter().map(part).collect(), is_set: true };
+            return Self {
+                namespace,
+                parts: spec.components.iter().map(part).collect(),
+                is_set: true,
+                is_alone: false,
+            };
         }
         let requirements = spec.replica_requirements.clone().unwrap_or_default();
         let mut shape = Shape { requirements, ..Shape::default() };
@@ -39,7 +46,12 @@ impl Demand {
         if let Some(pod) = places.flatten().find(|pod| pod.get("containers").is_some()) {
             shape.read(pod);
         }
-        Self { namespace, parts: vec![(shape, 1)], is_set: false }
+        Self { namespace, parts: vec![(shape, 1)], is_set: false, is_alone: false }
+    }
+
+    /// The same, to be estimated on empty nodes.
+    pub fn alone(self) -> Self {
+        Self { is_alone: true, ..self }
     }
 
     /// How many pods the target among these that is named `cluster` stands for.

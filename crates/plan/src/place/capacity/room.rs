@@ -19,6 +19,8 @@ pub struct FreeNodes {
     nodes: Arc<[Arc<NodeTraits>]>,
     /// A row for each of the nodes.
     left: Table,
+    /// The same, without any pod.
+    whole: Arc<Table>,
     /// The one node stands for all, and so suits any pod.
     pooled: bool,
 }
@@ -26,12 +28,12 @@ pub struct FreeNodes {
 impl FreeNodes {
     /// Pods that wait for a node are ahead in the queue, so each is charged to the first node that can hold it.
     /// One that is too large for every node takes nothing from the pods that do fit.
-    pub(super) fn new(nodes: &[&NodeFacts], left: &Table, waiting: &[&PodFacts]) -> Self {
+    pub(super) fn new(nodes: &[&NodeFacts], whole: &Table, left: &Table, waiting: &[&PodFacts]) -> Self {
         let mut usable = Vec::from_iter((0..nodes.len()).filter(|&row| nodes[row].ready && !nodes[row].cordoned));
         // Most pods tolerate no taint, so reserved nodes are charged last.
         usable.sort_by_key(|&row| nodes[row].traits.taints.iter().any(|taint| taint.repels(&[])));
         let nodes = usable.iter().map(|&row| Arc::clone(&nodes[row].traits)).collect();
-        let mut free = Self { nodes, left: left.select(&usable), pooled: false };
+        let mut free = Self { nodes, left: left.select(&usable), whole: whole.select(&usable).into(), pooled: false };
 
         let mut shapes: BTreeMap<&PodFacts, i64> = BTreeMap::new();
         for pod in waiting {
@@ -56,10 +58,10 @@ impl FreeNodes {
     /// A Cluster's totals as if they were one node, for when its nodes are not known.
     pub fn pooled(summary: &ResourceSummary) -> Self {
         let mut left = Table::new(summary.allocatable.keys(), 1);
-        for (sign, amounts) in [(1, &summary.allocatable), (-1, &summary.allocated), (-1, &summary.allocating)] {
-            left.add(0, sign, entries(amounts));
-        }
-        Self { nodes: [Arc::default()].into(), left, pooled: true }
+        left.add(0, 1, entries(&summary.allocatable));
+        let whole = left.clone().into();
+        [&summary.allocated, &summary.allocating].into_iter().for_each(|taken| left.add(0, -1, entries(taken)));
+        Self { nodes: [Arc::default()].into(), left, whole, pooled: true }
     }
 
     fn needs(&self, requirements: &ReplicaRequirements) -> Option<Needs> {
@@ -103,6 +105,9 @@ pub fn estimate(free: &FreeNodes, quotas: &[&QuotaFacts], promised: &[Promise], 
         let alike = std::iter::from_fn(|| parts.next_if(|(next, _)| next.requirements == shape.requirements));
         let count = alike.fold(count.max(0), |sum, (_, more)| sum.saturating_add(more.max(0)));
         free.to_mut().pack(&shape.requirements, count);
+    }
+    if demand.is_alone {
+        free.to_mut().left = Table::clone(&free.whole);
     }
     let on_nodes = match demand.parts.as_slice() {
         [(replica, _)] => free.room(Some(&replica.requirements)),

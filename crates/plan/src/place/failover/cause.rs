@@ -12,6 +12,7 @@ use flotilla_object::{ConditionStatus, Conditions, Taint, Time};
 use super::{Situation, state};
 use crate::{
     apply::{drift, removal},
+    place::drain::{self, Role},
     report::verdict,
 };
 
@@ -38,13 +39,14 @@ pub fn all(binding: &Binding, situation: &Situation) -> Vec<Cause> {
             return None;
         }
         let failing = is_target(name).then(|| application(binding, name, situation)).flatten();
-        taint(binding, cluster, situation.now).into_iter().chain(failing).min_by_key(|cause| cause.due)
+        taint(binding, cluster, situation).into_iter().chain(failing).min_by_key(|cause| cause.due)
     };
     situation.clusters.iter().filter_map(|cluster| cause(cluster)).collect()
 }
 
 /// The NoExecute taint whose toleration ends first.
-pub fn taint(binding: &Binding, cluster: &Cluster, now: Time) -> Option<Cause> {
+pub fn taint(binding: &Binding, cluster: &Cluster, situation: &Situation) -> Option<Cause> {
+    let (now, work) = (situation.now, situation.work(&cluster.metadata.name));
     let tolerations = &binding.spec.placement.as_ref().filter(|_| is_evictable(binding))?.cluster_tolerations;
     let due = |taint: &Taint| {
         let mut answers = tolerations.iter().filter(|toleration| toleration.tolerates(taint));
@@ -53,6 +55,7 @@ pub fn taint(binding: &Binding, cluster: &Cluster, now: Time) -> Option<Cause> {
         Some(seconds.map_or(Time::default(), |seconds| taint.time_added.unwrap_or(now).plus_seconds(seconds)))
     };
     let evicting = cluster.spec.taints.iter().filter(|taint| taint.effect == Taint::NO_EXECUTE);
+    let evicting = evicting.filter(|taint| !work.is_some_and(|work| drain::spares(taint, work)));
     let (due, taint) = evicting.filter_map(|taint| Some((due(taint)?, taint))).min_by_key(|(due, _)| *due)?;
     let name = &cluster.metadata.name;
     Some(Cause { cluster: name.clone(), due, message: format!("{name} has the taint {taint}"), reason: TAINT })
@@ -90,7 +93,9 @@ impl Cause {
         let behaviour = binding.spec.failover.clone().unwrap_or_default();
         let (producer, purge_mode, grace_period_seconds, rules) = if self.is_taint() {
             let cluster = behaviour.cluster.unwrap_or_default();
-            let direct = cluster.purge_mode == ClusterPurgeMode::Directly;
+            let is_outlasting =
+                situation.cluster(&self.cluster).is_some_and(drain::is_draining) && Role::of(binding) == Role::Support;
+            let direct = cluster.purge_mode == ClusterPurgeMode::Directly && !is_outlasting;
             (
                 "TaintManager",
                 if direct { PurgeMode::Directly } else { PurgeMode::Gracefully },
