@@ -17,7 +17,14 @@ use crate::{
 ///
 /// Each serves one schema. A second one for bindings would put a conversion call on every write.
 pub fn all() -> Vec<Value> {
-    let policy = [text("Conflict-Resolution", ".spec.conflictResolution"), number("Priority", ".spec.priority"), age()];
+    let policy = [
+        text("Conflict-Resolution", ".spec.conflictResolution"),
+        number("Priority", ".spec.priority"),
+        number("Matched", ".status.matched"),
+        number("Ready", ".status.ready"),
+        age(),
+    ];
+    let overriding = [number("Matched", ".status.matched"), age()];
     let binding = [condition("Scheduled"), condition("FullyApplied"), text("Clusters", ".status.placement"), age()];
     let work = [text("Workload-Kind", ".spec.workload.manifests[*].kind"), condition("Applied"), age()];
     let cluster = [
@@ -64,8 +71,8 @@ pub fn all() -> Vec<Value> {
     let categorized = [
         define::<policy::Policy>(&POLICY, &["pp"], &policy),
         define::<policy::Policy>(&CLUSTER_POLICY, &["cpp"], &policy),
-        define::<overrides::OverridePolicy>(&OVERRIDE_POLICY, &["op"], &[]),
-        define::<overrides::OverridePolicy>(&CLUSTER_OVERRIDE_POLICY, &["cop"], &[]),
+        define::<overrides::OverridePolicy>(&OVERRIDE_POLICY, &["op"], &overriding),
+        define::<overrides::OverridePolicy>(&CLUSTER_OVERRIDE_POLICY, &["cop"], &overriding),
         define::<binding::Binding>(&BINDING, &["rb"], &binding),
         define::<binding::Binding>(&CLUSTER_BINDING, &["crb"], &binding),
         define::<work::Work>(&WORK, &["wk"], &work),

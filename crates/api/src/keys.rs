@@ -222,6 +222,7 @@ pub mod reason {
     pub const FULLY_APPLIED_FAILED: &str = "FullyAppliedFailed";
     /// Every copy that is not applied is only observed, or is held.
     pub const LEFT_ALONE: &str = "LeftAlone";
+    pub const NOTHING_MATCHED: &str = "NothingMatched";
     pub const APPLIED_SUCCESSFUL: &str = "AppliedSuccessful";
     pub const APPLIED_FAILED: &str = "AppliedFailed";
     /// On a deleted Work: its Namespace or CRD holds something that may yet go.

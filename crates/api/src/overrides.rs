@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::policy::{ClusterAffinity, ResourceSelector};
+use crate::policy::{ClusterAffinity, OverrideStatus, ResourceSelector};
 use crate::wire::{AnyValue, is_default, no_default, present};
 
 /// Changes the objects that it selects, cluster by cluster.
@@ -18,6 +18,8 @@ pub struct OverridePolicy {
     #[schemars(skip)]
     pub metadata: ObjectMeta,
     pub spec: OverrideSpec,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: OverrideStatus,
     /// Only in a rollout's revision: by cluster, the values that its variables had. It is never stored on the policy.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(skip)]

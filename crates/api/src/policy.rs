@@ -3,6 +3,7 @@
 mod extensions;
 mod failover;
 mod placement;
+mod status;
 
 use flotilla_object::{LabelSelector, ObjectMeta};
 use schemars::JsonSchema;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::extensions::*;
 pub use self::failover::*;
 pub use self::placement::*;
+pub use self::status::*;
 use crate::names::Identity;
 use crate::wire::{atomic, is_default};
 
@@ -25,6 +27,8 @@ pub struct Policy {
     #[schemars(skip)]
     pub metadata: ObjectMeta,
     pub spec: PropagationSpec,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: PolicyStatus,
 }
 
 /// Which objects to propagate, and where.

@@ -14,6 +14,7 @@
 
 pub mod agent;
 mod cache;
+mod census;
 mod cluster;
 mod events;
 mod identity;
@@ -25,6 +26,7 @@ mod member;
 mod metrics;
 mod options;
 mod policies;
+mod profiles;
 mod propagate;
 mod pull;
 mod removals;

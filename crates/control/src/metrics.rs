@@ -1,5 +1,6 @@
 //! The reconcilers' metrics, under Karmada's names where it has the same one.
 
+pub mod census;
 mod repairs;
 
 use std::{
@@ -7,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_api::cluster::Cluster;
+use flotilla_api::{cluster::Cluster, keys::taint};
 use flotilla_object::{Conditions, ObjectExt, ResourceList};
 use flotilla_plan::pause;
 use flotilla_runtime::{ApiError, Exchange, Metrics};
@@ -25,10 +26,15 @@ type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 type Reading = fn(&Cluster) -> Option<f64>;
 
-const CLUSTER_GAUGES: [(&str, &str, Reading); 12] = [
+const CLUSTER_GAUGES: [(&str, &str, Reading); 15] = [
     ("cluster_ready_state", "1 if the cluster is ready", |c| Some(c.status.conditions.is_true("Ready").into())),
     ("cluster_paused_state", "1 while nothing is written to it", |c| Some(pause::is_paused(c).into())),
     ("cluster_restored_state", "1 while it is paused after a restore", |c| Some(pause::is_restored(c).into())),
+    ("cluster_cordoned_state", "1 while it is cordoned", |c| {
+        Some(c.spec.taints.iter().any(|it| it.key == taint::UNSCHEDULABLE).into())
+    }),
+    ("cluster_leaving_state", "1 while it is being removed", |c| Some(c.metadata.is_terminating().into())),
+    ("cluster_taint_number", "Its taints", |c| Some(c.spec.taints.len() as f64)),
     ("cluster_stray_number", "Its copies that a restored control plane does not know", |c| {
         Some(c.status.delivery.as_ref().map_or(0.0, |record| record.strays.len() as f64))
     }),
@@ -51,6 +57,7 @@ pub struct Meters {
     pub creates: MemberWrites,
     pub updates: MemberWrites,
     pub deletes: MemberWrites,
+    pub census: census::Census,
     pub repairs: repairs::Repairs,
     schedules: Counters,
     pub requests: MemberRequests,
@@ -75,6 +82,7 @@ impl Meters {
             creates: MemberWrites(counters("create_resource_to_cluster", "Objects created on members")),
             updates: MemberWrites(counters("update_resource_to_cluster", "Objects updated on members")),
             deletes: MemberWrites(counters("delete_resource_from_cluster", "Objects deleted from members")),
+            census: census::Census::register(metrics),
             repairs: repairs::Repairs::register(metrics),
             schedules: counters("karmada_scheduler_schedule_attempts", "Scheduling results that were news"),
             requests: MemberRequests {
@@ -112,6 +120,7 @@ impl Meters {
     /// A replica that no longer leads knows nothing of clusters.
     pub fn stand_down(&self) {
         self.clusters.iter().for_each(Family::clear);
+        self.census.show(Default::default());
     }
 }
 

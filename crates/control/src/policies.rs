@@ -1,13 +1,20 @@
-//! Lets a deleted policy go once no template bears its claim.
+//! Keeps each policy's status, and lets a deleted one go once no template bears its claim.
+
+mod status;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use flotilla_api::keys::finalizer;
 use flotilla_plan::claim::Claim;
-use flotilla_runtime::{Client, Key, Priority, Queue};
+use flotilla_runtime::{Client, Key, Priority, Queue, Store};
 
-use crate::cache::{CachedPolicy, Templates, Twins};
+pub use self::status::{Statuses, Subject};
+use crate::{
+    cache::{CachedBinding, CachedOverride, CachedPolicy, CachedWork, Templates, Twins},
+    served::Served,
+    template_queue::TemplateQueue,
+};
 
 const RECHECK: Duration = Duration::from_millis(200);
 
@@ -15,7 +22,13 @@ pub struct Context {
     pub client: Client,
     pub policies: Arc<Twins<CachedPolicy>>,
     pub templates: Arc<Templates>,
+    pub overrides: Arc<Twins<CachedOverride>>,
+    pub bindings: Arc<Twins<CachedBinding>>,
+    pub works: Arc<Store<CachedWork>>,
+    pub served: Arc<Served>,
+    pub template_queue: Arc<TemplateQueue>,
     pub queue: Arc<Queue<Key>>,
+    pub statuses: Arc<Statuses>,
 }
 
 /// The templates drop their claims themselves: they are queued by the same change that queues the policy.

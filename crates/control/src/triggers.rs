@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use flotilla_api::names::{self, Identity};
+use flotilla_object::ObjectMeta;
+use flotilla_plan::claim::Claim;
 use flotilla_runtime::{Change, Key, Priority, Queue};
 use tokio::sync::Notify;
 
@@ -13,6 +15,7 @@ use crate::{
     },
     interpreter::Affected,
     member::Members,
+    policies::{Statuses, Subject},
     template_queue::{REPORT_DELAY, add_all, add_unscheduled},
 };
 
@@ -21,12 +24,16 @@ pub struct Queues {
     pub templates: Arc<Queue<Identity>>,
     pub policies: Arc<Queue<Key>>,
     pub clusters: Arc<Queue<String>>,
+    pub profiles: Arc<Queue<String>>,
     /// Of deleted Works.
     pub removals: Arc<Queue<Key>>,
     /// The set of kinds to watch may have changed.
     pub kinds: Arc<Notify>,
     /// A workload may have left a cluster.
     pub departures: Arc<Notify>,
+    pub statuses: Arc<Statuses>,
+    /// What the metrics count may have changed.
+    pub census: Arc<Notify>,
 }
 
 impl Queues {
@@ -36,9 +43,12 @@ impl Queues {
             templates,
             policies,
             clusters,
+            profiles: Queue::new("profiles"),
             removals: Queue::new("removals"),
             kinds: Arc::default(),
             departures: Arc::default(),
+            statuses: Statuses::new(),
+            census: Arc::default(),
         }
     }
 
@@ -46,8 +56,12 @@ impl Queues {
         if change.new.is_some_and(|policy| policy.0.metadata.is_terminating()) {
             self.policies.add(change.key.clone(), Priority::Fresh);
         }
+        change.new.iter().for_each(|policy| self.statuses.touch(Subject::Policy(Claim::of(&policy.0).id)));
+        self.census.notify_one();
         // At a start every template is queued by its own watch.
-        if !change.replay {
+        if !change.replay
+            && change.old.map(|old| intent(&old.0.metadata)) != change.new.map(|new| intent(&new.0.metadata))
+        {
             self.kinds.notify_one();
             change.new.iter().flat_map(|policy| policy.scopes()).for_each(|scope| templates.recall(&scope));
             self.add_covered(templates, change.both().flat_map(CachedPolicy::scopes));
@@ -55,7 +69,11 @@ impl Queues {
     }
 
     pub fn on_override(&self, templates: &Templates, policies: &Twins<CachedPolicy>, change: Change<CachedOverride>) {
-        if !change.replay {
+        self.statuses.touch(Subject::Override(change.key.clone()));
+        self.census.notify_one();
+        if !change.replay
+            && change.old.map(|old| intent(&old.0.metadata)) != change.new.map(|new| intent(&new.0.metadata))
+        {
             let waiting = policies.find(&PolicyIndex::Needs(change.key.name.clone()));
             let own = change.both().flat_map(CachedOverride::patterns).map(Scope::from);
             self.add_covered(templates, own.chain(waiting.iter().flat_map(|policy| policy.scopes())));
@@ -83,6 +101,11 @@ impl Queues {
         if let Some(new) = change.new.filter(|new| change.old.is_none_or(|old| old.template != new.template)) {
             templates.recall(&new.template.clone().into());
         }
+        self.census.notify_one();
+        if !change.replay && (change.both().any(|it| !it.is_ready) || change.both().count() == 1) {
+            let claim = change.both().next().and_then(|binding| templates.claim_on(&binding.template));
+            claim.into_iter().for_each(|id| self.statuses.touch(Subject::Policy(id)));
+        }
         if priority != Priority::Idle {
             add_all(&self.templates, change.new.iter().flat_map(|binding| binding.preempts.iter().cloned()));
         }
@@ -93,7 +116,13 @@ impl Queues {
         change.both().for_each(|binding| self.templates.add_for(binding.template.clone(), priority, change.revision));
     }
 
-    pub fn on_work(&self, templates: &Templates, members: &Members, change: Change<CachedWork>) {
+    pub fn on_work(
+        &self,
+        templates: &Templates,
+        overrides: &Twins<CachedOverride>,
+        members: &Members,
+        change: Change<CachedWork>,
+    ) {
         if !change.replay
             && change.old.and_then(|old| old.need.as_ref()) != change.new.and_then(|new| new.need.as_ref())
         {
@@ -108,6 +137,14 @@ impl Queues {
                 Some(new) if new.is_undecided() => self.templates.add(template, Priority::of_change(change.replay)),
                 Some(_) => self.templates.add_after(template, Priority::Idle, REPORT_DELAY),
             }
+        }
+        self.census.notify_one();
+        if edited && !change.replay && overrides.stores().any(|store| !store.is_empty()) {
+            let bearing = change.both().last().and_then(|it| it.template.as_ref()).map(|it| overrides.candidates(it));
+            bearing
+                .iter()
+                .flatten()
+                .for_each(|it| self.statuses.touch(Subject::Override(Key::of_meta(&it.0.metadata))));
         }
         if edited && !change.replay {
             change.new.iter().flat_map(|work| &work.scales).for_each(|it| templates.recall(&it.clone().into()));
@@ -130,6 +167,7 @@ impl Queues {
 
     pub fn on_cluster(&self, templates: &Templates, bindings: &Twins<CachedBinding>, change: Change<CachedCluster>) {
         self.clusters.add(change.key.name.clone(), Priority::Fresh);
+        self.profiles.add(change.key.name.clone(), Priority::Replay);
         if change.replay {
             return;
         }
@@ -145,4 +183,9 @@ impl Queues {
         let scopes: std::collections::BTreeSet<Scope> = scopes.collect();
         add_all(&self.templates, scopes.iter().flat_map(|scope| templates.covered_by(scope)));
     }
+}
+
+/// All of a policy that a pass depends on. A write of its status changes none of it.
+fn intent(meta: &ObjectMeta) -> impl PartialEq {
+    (&meta.uid, meta.generation, meta.is_terminating(), &meta.labels)
 }

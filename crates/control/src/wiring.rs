@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::{
     cache::{CachedBinding, CachedCluster, CachedOverride, CachedPolicy, CachedWork, Templates, Twins},
+    census,
     cluster::{self, Connections},
     events::Events,
     identity, impersonation,
@@ -18,7 +19,8 @@ use crate::{
     member::{Courier, Members},
     metrics::Meters,
     options::Options,
-    policies,
+    policies::{self, Statuses, Subject},
+    profiles,
     propagate::{self, Pace},
     pull::Agents,
     removals, repairs,
@@ -99,6 +101,13 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         heirs: Default::default(),
         patience: Default::default()
     });
+    let census = context!(parts => census {
+        client, served, templates, policies, overrides, bindings, works, meters;
+        skips: skips.clone(),
+        changed: queues.census.clone(),
+        unselected: Default::default()
+    });
+    let profiles = context!(parts => profiles { client, served, clusters; queue: queues.profiles.clone() });
     let kinds = context!(parts => kinds {
         served, templates, policies, bindings, works, rollouts, services, template_queue;
         skips: skips,
@@ -107,7 +116,11 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     let ledger = context!(parts => ledger {
         client, ledger, bindings, works, clusters, members, tenants, writer, template_queue, events
     });
-    let policies = context!(parts => policies { client, policies, templates; queue: queues.policies.clone() });
+    let policies = context!(parts => policies {
+        client, policies, overrides, templates, bindings, works, served, template_queue;
+        queue: queues.policies.clone(),
+        statuses: queues.statuses.clone()
+    });
     let removals = context!(parts => removals { client, works, writer, events });
     let rollouts = context!(parts => rollouts {
         client, rollouts, clusters, templates, template_queue, members, courier, events
@@ -125,6 +138,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     tasks.extend(Scaling::start(&scaling).await);
     tasks.extend(impersonation::start(&impersonation));
     tasks.push(settings::publish(&client, &parts.plane_id, &options));
+    tasks.extend(census::start(census).into_iter().chain([profiles::start(profiles), Statuses::run(policies.clone())]));
     tracing::info!("caches are loaded; reconciling");
 
     tasks.extend([
@@ -181,7 +195,10 @@ impl Parts {
 
     fn new(client: Client, plane_id: String, options: &Options, meters: Arc<Meters>) -> Self {
         let queues = Queues::new();
-        let templates = Templates::new(client.clone(), queues.templates.clone());
+        let statuses = queues.statuses.clone();
+        let templates = Templates::new(client.clone(), queues.templates.clone(), move |id| {
+            statuses.touch(Subject::Policy(id.into()))
+        });
         let members = Arc::new(Members::default());
         let policies = {
             let (queues, templates) = (queues.clone(), templates.clone());
@@ -206,14 +223,14 @@ impl Parts {
         };
         let events = Arc::new(Events::start(client.clone(), options.step_events));
         let works = {
-            let (events, meters) = (events.clone(), meters.clone());
+            let (overrides, events, meters) = (overrides.clone(), events.clone(), meters.clone());
             let (queues, templates, members) = (queues.clone(), templates.clone(), members.clone());
             let (ledger, services) = (ledger.clone(), services.clone());
             Store::new(move |change| {
                 repairs::tell(&events, &meters, &change);
                 ledger.on_work(&change);
                 services.on_work(&change);
-                queues.on_work(&templates, &members, change);
+                queues.on_work(&templates, &overrides, &members, change);
             })
         };
         let rollouts = Rollouts::new(templates.clone(), queues.templates.clone(), queues.kinds.clone());

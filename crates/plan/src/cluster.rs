@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod impersonation;
+pub mod profile;
 pub mod remedy;
 pub mod revocation;
 pub mod search;

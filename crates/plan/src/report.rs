@@ -2,5 +2,6 @@
 
 pub mod drift;
 pub mod helm;
+pub mod policy;
 pub mod trouble;
 pub mod verdict;

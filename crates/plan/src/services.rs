@@ -101,7 +101,7 @@ pub fn policy(service: &MultiClusterService) -> Option<Policy> {
         preemption: Preemption::Always,
         ..PropagationSpec::default()
     };
-    Some(Policy { metadata, spec })
+    Some(Policy { metadata, spec, ..Policy::default() })
 }
 
 /// The Works that give one consumer the other providers' endpoints. `template` is the Service.

@@ -13,8 +13,13 @@ use flotilla_api::{
 };
 use flotilla_object::{ApiResource, Conditions, ResourceList, digest};
 use flotilla_plan::{
+    apply::removal,
     claim::bind,
     place::{drain::Role, preempt::Preemption, quota},
+    report::{
+        policy,
+        trouble::{self, Trouble},
+    },
 };
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
@@ -71,6 +76,13 @@ pub struct CachedBinding {
     pub priority: i32,
     pub groups: Vec<Group>,
     pub role: Role,
+    /// It is applied and healthy on every target.
+    pub is_ready: bool,
+    pub troubles: Box<[Trouble]>,
+    /// What its copies report: their replicas, and how many of those are ready.
+    pub replicas: [i64; 2],
+    /// On how many former targets its data stays.
+    pub left_behind: u32,
     /// The workloads that it asks to make way.
     pub preempts: Box<[Identity]>,
     evicting: bool,
@@ -103,6 +115,10 @@ impl CachedBinding {
             priority: bind::priority(binding),
             groups: Group::of(binding).into_iter().flatten().collect(),
             role: Role::of(binding),
+            is_ready: policy::unreadiness(Some(binding)).is_none(),
+            troubles: trouble::all(binding).map(|(state, _)| state).collect(),
+            replicas: ["replicas", "readyReplicas"].map(|field| trouble::total(binding, field).unwrap_or(0)),
+            left_behind: removal::left_behind_on(binding).count() as u32,
             preempts: Preemption::on(binding).open().iter().map(|take| take.workload.clone()).collect(),
             evicting: !binding.spec.graceful_eviction_tasks.is_empty(),
             entry: OnceLock::new(),

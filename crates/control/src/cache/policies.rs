@@ -9,7 +9,7 @@ use flotilla_api::{
     policy::{Policy, ResourceSelector},
 };
 use flotilla_object::{LabelSelector, LabelSketch, ObjectExt};
-use flotilla_plan::claim::wildcard;
+use flotilla_plan::claim::{Claim, wildcard};
 use flotilla_runtime::{Key, Stored};
 use serde_json::Value;
 
@@ -24,6 +24,8 @@ pub enum PolicyIndex {
     SelectsLabelled(Identity, LabelSketch),
     /// The name of an override policy in `dependentOverrides`.
     Needs(String),
+    /// The id that its templates bear.
+    Id(String),
     /// It has the selector `*`, with whether that takes cluster-scoped objects too.
     Wildcard(bool),
 }
@@ -62,7 +64,7 @@ impl Stored for CachedPolicy {
                 None => PolicyIndex::Selects(pattern),
             }
         });
-        kinds.chain(needs).chain(selects).collect()
+        kinds.chain(needs).chain(selects).chain([PolicyIndex::Id(Claim::of(&self.0).id)]).collect()
     }
 }
 

@@ -74,13 +74,18 @@ pub enum Lookup {
 pub struct Templates {
     client: Client,
     queue: Arc<Queue<Identity>>,
+    claimed: Arc<dyn Fn(&str) + Send + Sync>,
     watched: RwLock<BTreeMap<ApiResource, Arc<Watched>>>,
 }
 
 impl Templates {
-    /// Changes to templates go to `queue`.
-    pub fn new(client: Client, queue: Arc<Queue<Identity>>) -> Arc<Self> {
-        Arc::new(Self { client, queue, watched: RwLock::default() })
+    /// Changes to templates go to `queue`, and `claimed` hears the id of each policy that gains or loses one.
+    pub fn new(
+        client: Client,
+        queue: Arc<Queue<Identity>>,
+        claimed: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { client, queue, claimed: Arc::new(claimed), watched: RwLock::default() })
     }
 
     /// Starts the watches that are lacking, and gives them. Ends the others, once their claims are released.
@@ -142,6 +147,20 @@ impl Templates {
         self.watched.read().values().any(|source| source.store.has(policy_id))
     }
 
+    pub fn claimed_by(&self, policy_id: &String) -> BTreeSet<Identity> {
+        let sources = self.sources(&Identity::default());
+        sources
+            .iter()
+            .flat_map(|it| it.store.find_keys(policy_id).into_iter().map(|key| identity(&it.resource, &key)))
+            .collect()
+    }
+
+    /// The id of the policy that has claimed a template.
+    pub fn claim_on(&self, template: &Identity) -> Option<String> {
+        let key = Key::new(&template.namespace, &template.name);
+        self.sources(template).iter().find_map(|source| source.store.get(&key)?.claim.clone())
+    }
+
     /// Whether a watch has started and has neither synced nor failed yet.
     pub fn is_loading(&self) -> bool {
         self.watched.read().values().any(|source| !source.store.is_synced() && source.store.failure().is_none())
@@ -154,13 +173,16 @@ impl Templates {
 
     fn start(&self, resource: &ApiResource, matters: Matters) -> Arc<Watched> {
         tracing::info!(api_version = resource.api_version(), kind = &*resource.kind, "watching templates");
-        let (queue, kind) = (self.queue.clone(), resource.clone());
+        let (queue, claimed, kind) = (self.queue.clone(), self.claimed.clone(), resource.clone());
         let store = Store::new(move |change: Change<CachedTemplate>| {
             let priority = match (change.old, change.new) {
                 (Some(old), Some(new)) if old.intent == new.intent => Priority::Idle,
                 _ => Priority::of_change(change.replay),
             };
             queue.add_for(identity(&kind, change.key), priority, change.revision);
+            if change.old.map(|old| &old.claim) != change.new.map(|new| &new.claim) {
+                change.both().filter_map(|it| it.claim.as_deref()).for_each(&*claimed);
+            }
         });
         let (sieve, tasks) = Sieve::watch(self.client.api(resource, ""), store.clone(), move |it| matters(it));
         Arc::new(Watched { resource: resource.clone(), store, sieve, _watch: tasks })

@@ -131,20 +131,22 @@ impl Executor<'_> {
         let template = &self.template.object;
         // This pass has read that a stand-in's template is deleted.
         if let Some(source) = &self.template.source {
-            self.require_revision(&source.resource, &Key::of(template), template.resource_version()).await?;
+            let is_same = |live: &Value| live.resource_version() == template.resource_version();
+            self.require(&source.resource, &Key::of(template), is_same).await?;
         }
         // The policy that stands for a MultiClusterService is not stored.
         let Some(meta) = self.holder.policy().map(|(policy, _)| &policy.metadata).filter(|it| !it.uid.is_empty())
         else {
             return Ok(());
         };
-        self.require_revision(self.cx.policies.resource(&meta.namespace), &Key::of_meta(meta), &meta.resource_version)
-            .await
+        // Its status may have been written since.
+        let is_same = |live: &Value| (live.uid(), live.generation()) == (&meta.uid, meta.generation);
+        self.require(self.cx.policies.resource(&meta.namespace), &Key::of_meta(meta), is_same).await
     }
 
-    async fn require_revision(&self, resource: &ApiResource, key: &Key, revision: &str) -> Result<()> {
+    async fn require(&self, resource: &ApiResource, key: &Key, is_same: impl FnOnce(&Value) -> bool) -> Result<()> {
         let live: Option<Value> = self.cx.client.api(resource, &key.namespace).get(&key.name).await?;
-        match live.is_some_and(|live| live.resource_version() == revision) {
+        match live.as_ref().is_some_and(is_same) {
             true => Ok(()),
             false => Err(ApiError::conflict(format!("{} {key} has changed", resource.kind)).into()),
         }

@@ -52,7 +52,7 @@ pub(super) fn default_selector_namespaces(policy: &mut Value, write: &Write) {
 }
 
 pub(super) fn rules(object: &Value, old: Option<&Value>, findings: &mut Findings) {
-    let Some(Policy { metadata, spec }) = findings.read(object) else { return };
+    let Some(Policy { metadata, spec, .. }) = findings.read(object) else { return };
     selectors(&spec.resource_selectors, &metadata.namespace, findings);
     if spec.preemption == Preemption::Always {
         for (at, _) in each("spec.resourceSelectors", &spec.resource_selectors).filter(|(_, s)| s.name.is_empty()) {

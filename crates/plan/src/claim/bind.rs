@@ -16,6 +16,7 @@ use crate::{
     claim::{Claim, content::Content, dependencies, notes},
     interpret::{self, InterpretError, Interpreter, Replicas},
     place::{capacity::component_requirements, schedule::Strategy},
+    report::policy::spec_revision,
 };
 
 /// Whether a lazy policy is still waiting for the template to change.
@@ -30,7 +31,7 @@ pub fn is_dormant(policy: &Policy, template: &Value, content: &Content, binding:
         return awaited == content.plain;
     }
     // Timestamps have whole seconds, too coarse for two objects of one `kubectl apply`; revisions are exact.
-    let revisions = (template.resource_version().parse::<u64>(), policy.metadata.resource_version.parse::<u64>());
+    let revisions = (template.resource_version().parse::<u64>(), spec_revision(policy).parse::<u64>());
     let claimed = Claim::id_in(|key| template.label(key)) == Some(&Claim::of(policy).id);
     !claimed && matches!(revisions, (Ok(template), Ok(policy)) if template < policy)
 }

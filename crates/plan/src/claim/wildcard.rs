@@ -4,6 +4,8 @@ use flotilla_api::{keys::label, policy::ResourceSelector};
 use flotilla_object::ObjectExt;
 use serde_json::Value;
 
+use super::{Claim, skip::Skips};
+
 /// By group and kind, where an empty kind is any: what an API server keeps for itself, or what has no use elsewhere.
 const HOUSEKEEPING: [(&str, &str); 7] = [
     ("", "Namespace"),
@@ -42,4 +44,11 @@ pub fn is_users(object: &Value) -> bool {
         && !is_furniture
         && OWN_LABELS.iter().all(|key| object.label(key).is_none())
         && object.list_at(&["metadata", "ownerReferences"]).iter().all(|owner| owner["controller"] != true)
+}
+
+/// Whether an object that has no binding goes nowhere only because no policy selects it.
+pub fn awaits_policy(object: &Value, skips: &Skips) -> bool {
+    let travels = !skips.kind(object.api_version(), object.kind()) && !skips.object(object) && !object.is_terminating();
+    let has_owner = !object.list_at(&["metadata", "ownerReferences"]).is_empty();
+    travels && !has_owner && Claim::id_in(|key| object.label(key)).is_none() && is_users(object)
 }

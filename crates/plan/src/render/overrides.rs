@@ -130,6 +130,7 @@ pub fn bearing_on(
         let selects = policy.spec.resource_selectors.is_empty() || !spec.resource_selectors.is_empty();
         selects.then(|| OverridePolicy {
             metadata: ObjectMeta::named(&meta.namespace, &meta.name),
+            status: Default::default(),
             pinned: if spec.flotilla.variables { variables::pin(policy, clusters) } else { Default::default() },
             spec,
         })
@@ -143,6 +144,11 @@ fn edits_labels(OverridePolicy { spec, .. }: &OverridePolicy) -> bool {
     spec.override_rules.iter().map(|rule| &rule.overriders).chain([&spec.overriders]).any(|rule| {
         !rule.labels_overrider.is_empty() || rule.plaintext.iter().any(|item| item.path.starts_with("/metadata"))
     })
+}
+
+/// Whether the policy's selectors take the object, which is in its scope.
+pub fn selects(policy: &OverridePolicy, object: &Value, served: &[String]) -> bool {
+    !selecting(&[policy], &policy.metadata.namespace, object, served).is_empty()
 }
 
 /// The policies of one scope that select `object`, least specific first so that the most specific has the last word.

@@ -24,6 +24,21 @@ pub enum Trouble {
     Held,
 }
 
+impl Trouble {
+    /// As in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unscheduled => "unscheduled",
+            Self::Unapplied => "unapplied",
+            Self::Unhealthy => "unhealthy",
+            Self::Incomplete => "incomplete",
+            Self::Released => "released",
+            Self::Drifted => "drifted",
+            Self::Held => "held",
+        }
+    }
+}
+
 pub fn all(binding: &Binding) -> impl Iterator<Item = (Trouble, String)> {
     let (conditions, is_placed) = (&binding.status.conditions, !bind::targets(binding).is_empty());
     let failed = |type_| {

@@ -14,7 +14,7 @@ pub struct CachedTemplate {
     packed: Packed,
     pub revision: u64,
     pub labels: LabelSketch,
-    claim: Option<String>,
+    pub claim: Option<String>,
     /// Changes with everything but the status.
     pub intent: String,
 }
