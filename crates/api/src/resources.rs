@@ -13,6 +13,9 @@ pub fn published(resource: &ApiResource) -> ApiResource {
 }
 
 pub static CLUSTER: ApiResource = ApiResource::cluster_scoped("cluster.karmada.io", TWIN, "Cluster", "clusters");
+/// Not stored: `serve` answers here for those whose rights end at a namespace.
+pub static VIEW: ApiResource =
+    ApiResource::namespaced("cluster.karmada.io", "v1alpha1", "FlotillaView", "flotillaviews");
 pub static POLICY: ApiResource =
     ApiResource::namespaced("policy.karmada.io", "v1alpha1", "PropagationPolicy", "propagationpolicies");
 pub static CLUSTER_POLICY: ApiResource = ApiResource::cluster_scoped(

@@ -1,9 +1,8 @@
 //! `flotilla deinit`.
 
-use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use flotilla_hosted::{self as hosted, Etcd, Installation, Manager, Storage};
 use flotilla_install::files;
 use flotilla_object::ObjectExt;
@@ -13,7 +12,7 @@ use serde_json::Value;
 
 use crate::host::HostFlags;
 use crate::init::destination;
-use crate::terminal::{Steps, say};
+use crate::terminal::{Steps, agrees, say};
 
 const TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -149,11 +148,6 @@ async fn delete_namespace(client: &Client, name: &str, dry_run: bool) -> Result<
 }
 
 fn confirm(what: &str) -> Result<()> {
-    let _ = write!(io::stderr(), "{what}\nGo on? [y/N] ");
-    let mut answer = String::new();
-    let _ = io::stdin().lock().take(256).read_line(&mut answer);
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => bail!("nothing was removed; answer y, or pass --force"),
-    }
+    ensure!(agrees(&format!("{what}\nGo on?")), "nothing was removed; answer y, or pass --force");
+    Ok(())
 }

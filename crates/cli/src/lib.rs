@@ -13,13 +13,16 @@ mod doctor;
 mod down;
 pub mod duration;
 mod host;
+mod hunks;
 mod image;
 mod init;
 mod interpret;
 mod join;
 mod location;
+mod maintenance;
 mod migrate;
 mod nodes;
+mod object;
 pub mod operator;
 mod output;
 mod plan;
@@ -29,6 +32,7 @@ pub mod pull;
 mod restore;
 mod rollout;
 mod status;
+mod sync;
 mod terminal;
 mod unjoin;
 mod up;
@@ -59,6 +63,10 @@ pub enum Command {
     Status(status::Args),
     Why(why::Args),
     Plan(plan::Args),
+    Diff(diff::Args),
+    Sync(sync::Args),
+    Drain(maintenance::drain::Args),
+    Rebalance(maintenance::rebalance::Args),
     Rollout(rollout::Args),
     #[command(flatten)]
     Verb(verbs::Verb),
@@ -87,10 +95,14 @@ pub enum PodTask {
 impl Command {
     pub async fn run(self) -> Result<ExitCode> {
         let done = match self {
-            Self::Plan(args) => return Ok(plan::run(args).await),
+            Self::Plan(args) => return Ok(as_kubectl_diff(plan::run(args).await)),
+            Self::Diff(args) => return Ok(as_kubectl_diff(diff::run(args).await)),
             Self::Migrate(args) => return migrate::run(args).await,
             Self::Verb(verb) => return verb.run().await,
             Self::Status(args) => status::run(args).await,
+            Self::Sync(args) => sync::run(args).await,
+            Self::Drain(args) => maintenance::drain::run(args).await,
+            Self::Rebalance(args) => maintenance::rebalance::run(args).await,
             Self::Rollout(args) => rollout::run(args).await,
             Self::Pull(command) => pull::run(command).await,
             Self::Demo(args) => demo::run(args).await,
@@ -118,4 +130,12 @@ impl Command {
         };
         done.map(|()| ExitCode::SUCCESS)
     }
+}
+
+/// 1 tells of a difference, and 2 of an error.
+fn as_kubectl_diff(differs: Result<bool>) -> ExitCode {
+    differs.map(|differs| ExitCode::from(u8::from(differs))).unwrap_or_else(|error| {
+        report_error(&error);
+        ExitCode::from(2)
+    })
 }

@@ -2,7 +2,7 @@
 
 pub mod print;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use flotilla_insight::load::{self, Manner};
@@ -11,12 +11,7 @@ use flotilla_runtime::Client;
 use serde_json::Value;
 
 use crate::{
-    interpret::inputs,
-    output::Format,
-    plane::PlaneFlags,
-    status::style::Style,
-    terminal::{report_error, say},
-    verbs::manifests,
+    interpret::inputs, output::Format, plane::PlaneFlags, status::style::Style, terminal::say, verbs::manifests,
 };
 
 /// Show what applying files would create, change, move or delete on each cluster
@@ -61,22 +56,15 @@ pub struct Args {
     plane: PlaneFlags,
 }
 
-/// As `kubectl diff` has it, 1 is not an error.
-pub async fn run(args: Args) -> ExitCode {
-    plan(args).await.map(|differs| ExitCode::from(u8::from(differs))).unwrap_or_else(|error| {
-        report_error(&error);
-        ExitCode::from(2)
-    })
-}
-
-async fn plan(args: Args) -> Result<bool> {
+/// Whether anything would change.
+pub async fn run(args: Args) -> Result<bool> {
     let objects = match &args.kustomize {
         Some(directory) => manifests::kustomized(directory, args.namespace.as_deref())?,
         None => read(&args.filename, args.recursive)?,
     };
     let client = Client::new(&args.plane.config().await?)?;
     let manner = Manner { server_side: args.server_side, force: args.force_conflicts, manager: args.field_manager };
-    let forecast = load::what_if(&client, objects, args.namespace.as_deref(), &manner).await?;
+    let forecast = load::what_if(&client, objects, args.namespace.as_deref(), manner).await?;
     say(match args.output {
         Format::Json => serde_json::to_string_pretty(&print::json(&forecast))?,
         Format::Text => print::text(&forecast, Style::of_stdout(), !args.summary),

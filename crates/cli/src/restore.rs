@@ -1,10 +1,9 @@
 //! `flotilla restore`.
 
-use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use flotilla_hosted::backup::{Restore, fetch, installation_of};
 use flotilla_hosted::{self as hosted, Installation, Manager};
 use flotilla_install::backup::{Backup, Consent, Kind, shelf};
@@ -16,7 +15,7 @@ use flotilla_runtime::clock;
 use crate::backup::place::Place;
 use crate::host::DEFAULT_NAMESPACE;
 use crate::init::destination;
-use crate::terminal::{Steps, harmless, say, shell_word, table};
+use crate::terminal::{Steps, agrees, harmless, say, shell_word, table};
 use crate::up::{self, ProgramFlags};
 use crate::{backup, duration};
 
@@ -163,11 +162,6 @@ fn describe(name: &str, Backup { header, plane, .. }: &Backup) {
 }
 
 fn confirm(what: &str) -> Result<()> {
-    let _ = write!(io::stderr(), "{what}\nGo on? [y/N] ");
-    let mut answer = String::new();
-    let _ = io::stdin().lock().take(256).read_line(&mut answer);
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => bail!("nothing was restored; answer y, or pass --force"),
-    }
+    ensure!(agrees(&format!("{what}\nGo on?")), "nothing was restored; answer y, or pass --force");
+    Ok(())
 }

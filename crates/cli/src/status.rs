@@ -9,12 +9,16 @@ use std::{
 };
 
 use anyhow::Result;
-use flotilla_insight::load::Watches;
+use flotilla_insight::load::Status;
 use flotilla_runtime::Client;
 use tokio::time::sleep;
 
 use self::style::Style;
-use crate::{output::Format, plane::PlaneFlags};
+use crate::{
+    output::Format,
+    plane::PlaneFlags,
+    terminal::{aside, warn},
+};
 
 /// The least time between two reports of a watch.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -45,10 +49,20 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let (client, style) = (Client::new(&args.plane.config().await?)?, Style::of_stdout());
-    let mut watches = Watches::start(&client, args.namespace.unwrap_or_default()).await?;
+    let mut status = Status::start(&client, args.namespace.clone().unwrap_or_default()).await?;
+    if let (Some(namespace), None) = (status.confinement(), args.namespace) {
+        aside(format!("Your rights show one namespace at a time. This is {namespace}; -n chooses another."));
+    }
     let mut last = String::new();
     loop {
-        let report = watches.report().await;
+        let report = match status.report().await {
+            Err(error) if !last.is_empty() => {
+                warn(&format!("this is out of date: {error:#}"));
+                status.changed().await;
+                continue;
+            }
+            report => report?,
+        };
         let text = match args.output {
             Format::Json if args.watch => serde_json::to_string(&report)?,
             Format::Json => serde_json::to_string_pretty(&report)?,
@@ -71,6 +85,6 @@ pub async fn run(args: Args) -> Result<()> {
             return Ok(());
         }
         sleep(PAUSE).await;
-        watches.changed().await;
+        status.changed().await;
     }
 }

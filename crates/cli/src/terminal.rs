@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -46,6 +46,14 @@ pub fn aside(text: impl Display) {
 
 pub fn warn(text: &str) {
     aside(format!("{} {}", paint(YELLOW, "warning:"), harmless(text)));
+}
+
+/// Asks, and takes anything but a yes for a no.
+pub fn agrees(question: &str) -> bool {
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    let _ = io::stdin().lock().take(256).read_line(&mut answer);
+    ["y", "yes"].contains(&&*answer.trim().to_lowercase())
 }
 
 /// Text from a server, without the control characters that a terminal would obey.

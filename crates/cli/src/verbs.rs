@@ -3,6 +3,7 @@
 mod apply;
 mod catalog;
 mod describe;
+mod events;
 mod exec;
 mod get;
 mod kubectl;
@@ -13,9 +14,9 @@ mod pods;
 mod promote;
 mod refusal;
 mod resume;
-mod scope;
+pub mod scope;
 mod search;
-mod taint;
+pub mod taint;
 mod top;
 mod wanted;
 
@@ -26,7 +27,7 @@ use anyhow::Result;
 use crate::terminal::{ReaderGone, report_error};
 
 /// Not the controllers' name, whose writes admission lets by unseen.
-const FIELD_MANAGER: &str = "flotilla-cli";
+pub const FIELD_MANAGER: &str = "flotilla-cli";
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Verb {
@@ -34,6 +35,7 @@ pub enum Verb {
     Describe(describe::Args),
     Top(top::Args),
     Logs(logs::Args),
+    Events(events::Args),
     Exec(exec::Exec),
     Attach(exec::Attach),
     /// Keep new work off a member
@@ -41,9 +43,9 @@ pub enum Verb {
     /// What runs there stays. It adds the taint cluster.karmada.io/unschedulable:NoSchedule.
     #[command(after_help = "Example:\n  flotilla cordon east")]
     Cordon(taint::Cordon),
-    /// Let a cordoned member take new work again
-    #[command(after_help = "Example:\n  flotilla uncordon east")]
-    Uncordon(taint::Cordon),
+    /// Let a cordoned or drained member take work again
+    #[command(after_help = "Examples:\n  flotilla uncordon east\n  flotilla uncordon east --rebalance")]
+    Uncordon(taint::Uncordon),
     Taint(taint::Args),
     Pause(pause::Args),
     Resume(resume::Args),
@@ -64,8 +66,9 @@ impl Verb {
             Self::Logs(args) => logs::run(args).await,
             Self::Exec(args) => exec::exec(args).await,
             Self::Attach(args) => exec::attach(args).await,
-            Self::Cordon(args) => taint::cordon(args, true).await,
-            Self::Uncordon(args) => taint::cordon(args, false).await,
+            Self::Events(args) => events::run(args).await,
+            Self::Cordon(args) => taint::cordon(args).await,
+            Self::Uncordon(args) => taint::uncordon(args).await,
             Self::Taint(args) => taint::run(args).await,
             Self::Pause(args) => pause::run(args).await.map(|()| ExitCode::SUCCESS),
             Self::Resume(args) => resume::run(args).await.map(|()| ExitCode::SUCCESS),

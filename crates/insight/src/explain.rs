@@ -26,7 +26,7 @@ use flotilla_plan::{
     pass::{self, BindingDecision, Edit, Progress, Snapshot, WorksDecision},
     world::World,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{cluster::explain_cluster, symptom::Symptom};
@@ -54,7 +54,7 @@ struct Case<'a> {
     webhook: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
     Ok,
@@ -63,7 +63,7 @@ pub enum State {
     Note,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Step {
     pub state: State,
     pub text: String,
@@ -80,7 +80,7 @@ impl Step {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Explanation {
     pub object: String,
     pub steps: Vec<Step>,

@@ -17,16 +17,16 @@ mod staged;
 mod tests;
 mod trial;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::names::{Identity, fnv1a};
 use flotilla_object::ObjectExt;
 use flotilla_plan::world::World;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::compare::shown;
 use self::trial::Trial;
+pub(crate) use self::{compare::shown, trial::Note};
 
 /// One object of the files.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub struct Change {
     pub after: Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
     Create,
@@ -53,7 +53,7 @@ pub enum Action {
 }
 
 /// An object's identity, as every JSON report gives it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Subject {
     pub group: String,
     pub kind: String,
@@ -61,7 +61,7 @@ pub struct Subject {
     pub name: String,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
     pub control_plane: Vec<Written>,
@@ -69,14 +69,14 @@ pub struct Forecast {
     pub unknown: Vec<Unknown>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Written {
     pub object: Subject,
     pub action: Action,
 }
 
 /// What becomes of one template.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub object: Subject,
     pub policy: Shift,
@@ -88,14 +88,14 @@ pub struct Outcome {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shift {
     pub before: Option<String>,
     pub after: Option<String>,
 }
 
 /// What becomes of its copy on one cluster. The manifests are without our marks, and Secrets are masked.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     pub cluster: String,
     pub action: Action,
@@ -107,7 +107,7 @@ pub struct Effect {
     pub after: Option<Value>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Unknown {
     pub object: Option<Subject>,
     pub message: String,
@@ -157,6 +157,28 @@ pub fn start(world: &World) -> serde_json::Result<(Forecast, Consulted)> {
     trial.pass_over_all();
     let objects = trial.compare(&[]);
     Ok((Forecast { objects, unknown: trial.unknown.into_iter().collect(), ..Forecast::default() }, trial.consulted))
+}
+
+/// Where the controllers would take a world.
+pub(crate) struct Sequel {
+    pub forecast: Forecast,
+    pub world: World,
+    /// What each template's last pass waits for, or fails at.
+    pub notes: BTreeMap<Identity, Vec<Note>>,
+}
+
+/// `edit` changes the control plane's own objects, and gives the templates that this bears on.
+pub(crate) fn sequel(
+    world: &World,
+    edit: impl FnOnce(&mut World) -> Vec<Identity>,
+) -> serde_json::Result<(Sequel, Consulted)> {
+    let mut trial = Trial::run(world, &[], true)?;
+    edit(&mut trial.world).into_iter().for_each(|id| trial.wake(id));
+    trial.settle();
+    let notes = trial.traces.iter().map(|(id, it)| (id.clone(), it.notes.clone())).collect();
+    let objects = trial.compare(&[]);
+    let forecast = Forecast { objects, unknown: trial.unknown.into_iter().collect(), ..Forecast::default() };
+    Ok((Sequel { forecast, world: trial.world, notes }, trial.consulted))
 }
 
 /// The world as the controllers would leave it.

@@ -4,16 +4,21 @@
 //! | --- | --- | --- |
 //! | Why is this object where it is? | [`load::why`] | [`explain`] |
 //! | What would these files change? | [`load::what_if`] | [`forecast`] |
-//! | What needs attention? | [`load::Watches`] | [`overview`] |
+//! | What needs attention? | [`load::Status`] | [`overview`] |
 //! | How do two releases differ? | [`load::release_diff`] | [`releases`] |
+//! | How do the copies differ from what they should be? | [`load::compare`] | [`comparison`] |
+//! | What would a drain or a rebalance move? | [`load::drain`], [`load::rebalance`] | [`maintenance`] |
 //! | What waits for the end of a pause? | [`load::waiting`] | [`resumption`] |
 //!
-//! Only [`load`] does I/O, with the caller's own rights, and it writes nothing. The rest are pure functions, which
-//! take their decisions from [`flotilla_plan::pass`].
+//! Only [`load`] does I/O, and it writes nothing. It uses the caller's own rights, or where those end at a namespace,
+//! has `serve` answer through a [`load::View`]. The rest are pure functions, which take their decisions from
+//! [`flotilla_plan::pass`].
 
+pub mod comparison;
 pub mod explain;
 pub mod forecast;
 pub mod load;
+pub mod maintenance;
 pub mod overview;
 pub mod releases;
 pub mod resumption;

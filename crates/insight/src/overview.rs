@@ -23,7 +23,7 @@ use flotilla_plan::{
     claim::{bind, skip::Skips},
     report::trouble,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::forecast::Subject;
@@ -39,7 +39,7 @@ pub struct Fleet<'a> {
     pub templates: BTreeMap<(&'a str, &'a str), Option<Vec<&'a Value>>>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
     pub clusters: Vec<ClusterRow>,
@@ -55,7 +55,7 @@ pub struct Overview {
 }
 
 /// A workload's pods, summed over its clusters. Its own status has those of one copy, if it is duplicated.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Workload {
     pub object: Subject,
@@ -76,7 +76,7 @@ impl Workload {
     }
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRow {
     pub name: String,
@@ -94,18 +94,18 @@ pub struct ClusterRow {
     pub nodes: i32,
     pub ready_nodes: i32,
     /// For `cpu`, `memory` and `pods`, as far as it has reported them.
-    pub capacity: BTreeMap<&'static str, Usage>,
+    pub capacity: BTreeMap<String, Usage>,
     pub objects: usize,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// By pods that run or wait for a node.
     pub requested: Quantity,
     pub allocatable: Quantity,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Problem {
     pub state: Trouble,
     pub object: Subject,
@@ -113,7 +113,7 @@ pub struct Problem {
 }
 
 /// A copy that stays on a cluster which is no target of its template.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LeftBehind {
     pub object: Subject,
     pub cluster: String,
@@ -121,7 +121,7 @@ pub struct LeftBehind {
     pub command: String,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct IdlePolicy {
     pub policy: Subject,
     pub message: String,
@@ -182,11 +182,11 @@ pub(crate) fn paused(cluster: &Cluster) -> Option<String> {
 fn row(cluster @ Cluster { metadata, spec, status }: &Cluster, objects: usize) -> ClusterRow {
     let (ready, readiness) = (status.conditions.is_true(condition::READY), status.conditions.of_type(condition::READY));
     let is_told = |key: &str| [taint::UNSCHEDULABLE, taint::NOT_READY, taint::UNREACHABLE].contains(&key);
-    let usage = |name: &'static str| {
+    let usage = |name: &str| {
         let sums = status.resource_summary.as_ref()?;
         let [running, waiting] =
             [&sums.allocated, &sums.allocating].map(|list| list.get(name).copied().unwrap_or_default());
-        Some((name, Usage { requested: running + waiting, allocatable: *sums.allocatable.get(name)? }))
+        Some((name.to_owned(), Usage { requested: running + waiting, allocatable: *sums.allocatable.get(name)? }))
     };
     ClusterRow {
         name: metadata.name.clone(),

@@ -3,13 +3,15 @@
 use flotilla_api::names::Identity;
 use flotilla_object::ObjectExt;
 use flotilla_plan::{claim::content, render, rollout::Revision};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::forecast::{Action, Subject, mask, shown};
 
+const WIDE: &str = "ClusterOverridePolicy";
+
 /// What becomes of one object. Secrets are masked.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub object: Subject,
     pub action: Action,
@@ -32,6 +34,16 @@ impl Difference {
         mask::pair(before.as_mut(), after.as_mut());
         Self { object: object.into(), action, before, after }
     }
+
+    /// Leaves what a user of the object's namespace may see. A cluster-wide override also speaks of other namespaces.
+    pub fn confine(&mut self, is_readable: bool) {
+        for side in [&mut self.before, &mut self.after] {
+            side.take_if(|_| !is_readable);
+            let overrides = side.as_mut().and_then(|it| it.at_mut(&["overrides"])?.as_object_mut());
+            let wide = overrides.into_iter().flatten().filter(|(title, _)| title.starts_with(WIDE));
+            wide.for_each(|(_, spec)| *spec = json!("***"));
+        }
+    }
 }
 
 fn content(revision: &Revision) -> Value {
@@ -42,7 +54,7 @@ fn content(revision: &Revision) -> Value {
         content.remove_at(&["spec", "replicas"]);
     }
     for policy in revision.overrides.iter().filter(|_| revision.found.is_empty()) {
-        let scope = if policy.metadata.namespace.is_empty() { "ClusterOverridePolicy" } else { "OverridePolicy" };
+        let scope = if policy.metadata.namespace.is_empty() { WIDE } else { "OverridePolicy" };
         let mut spec = json!(policy.spec);
         if content::is_secret(template) {
             spec = json!("***");

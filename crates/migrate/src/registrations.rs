@@ -14,7 +14,7 @@ use flotilla_plan::claim::inert::api_service::is_for_members;
 use flotilla_runtime::{
     Client, Deletion, Selection,
     builtin::{
-        API_SERVICE, CUSTOM_RESOURCE_DEFINITION as CRD, MUTATING_WEBHOOK_CONFIGURATION, SERVICE,
+        API_SERVICE, CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION as CRD, MUTATING_WEBHOOK_CONFIGURATION, SERVICE,
         VALIDATING_WEBHOOK_CONFIGURATION,
     },
     discovery,
@@ -110,7 +110,7 @@ pub async fn delete_webhooks(plane: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Leads the aggregated APIs to Karmada's servers again.
+/// Leads the aggregated APIs to Karmada's servers again, and takes back the rights that `serve` has given.
 pub async fn return_apis(plane: &Client) -> Result<()> {
     let (api, saved) = (plane.api(&API_SERVICE, ""), record::saved(plane, &API_SERVICE).await?);
     for ours in list(plane, &API_SERVICE, "", Selection::all()).await?.iter().filter(|it| Entry::made(it)) {
@@ -122,6 +122,9 @@ pub async fn return_apis(plane: &Client) -> Result<()> {
         put_back(plane, &API_SERVICE, &saved, "spec").await?;
     }
     plane.api(&SERVICE, namespace::SYSTEM).delete_if(APIS_SERVICE, Entry::made).await?;
+    for role in list(plane, &CLUSTER_ROLE, "", Entry::selection()).await? {
+        plane.api(&CLUSTER_ROLE, "").delete(role.name(), Deletion::of(role.uid())).await?;
+    }
     Ok(())
 }
 

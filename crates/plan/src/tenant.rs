@@ -1,11 +1,14 @@
-//! The clusters that a namespace may use. The scheduler keeps to this, and so does whatever makes a Work.
+//! The bounds of a namespace: the clusters that it may use, what its overrides may edit, and what its users may read.
+//!
+//! The scheduler keeps to the [`Fence`], and so does whatever makes a Work.
 
 use std::sync::Arc;
 
-use flotilla_api::{cluster::Cluster, tenant::Tenant};
-use flotilla_object::StringMap;
+use flotilla_api::{cluster::Cluster, policy::ResourceSelector, tenant::Tenant};
+use flotilla_object::{ObjectExt, StringMap, split_api_version};
+use serde_json::Value;
 
-use crate::place::affinity;
+use crate::{cluster::search::ResourcePath, place::affinity};
 
 /// The Tenants of one namespace, in order of name. Without any, every cluster is allowed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +18,47 @@ pub fn covers(Tenant { spec, .. }: &Tenant, namespace: &str, labels: &StringMap)
     !namespace.is_empty()
         && (spec.namespaces.iter().any(|name| name == namespace)
             || spec.namespace_selector.as_ref().is_some_and(|selector| selector.matches(labels)))
+}
+
+/// A kind that sets the bounds of a namespace's users, and the right that it takes to move those bounds at will.
+pub struct Guard {
+    pub group: &'static str,
+    pub kind: &'static str,
+    pub verb: &'static str,
+    pub resource: &'static str,
+}
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+/// An override edits with the controllers' rights, so on these kinds its author must have that right too.
+pub static GUARDS: [Guard; 4] = [
+    Guard { group: RBAC, kind: "Role", verb: "escalate", resource: "roles" },
+    Guard { group: RBAC, kind: "RoleBinding", verb: "bind", resource: "clusterroles" },
+    Guard { group: "", kind: "ResourceQuota", verb: "update", resource: "resourcequotas" },
+    Guard { group: "", kind: "LimitRange", verb: "update", resource: "limitranges" },
+];
+
+impl Guard {
+    pub fn of(object: &Value) -> Option<&'static Self> {
+        GUARDS.iter().find(|guard| (guard.group, guard.kind) == (object.group(), object.kind()))
+    }
+
+    pub fn is_named_by(&self, selectors: &[ResourceSelector]) -> bool {
+        selectors.iter().any(|it| it.kind == self.kind && split_api_version(&it.api_version).0 == self.group)
+    }
+}
+
+/// What a user of `namespace` reads with a GET of this path on a member: `None` for discovery. Fails with why they may not.
+pub fn readable(namespace: &str, steps: &[&str]) -> Result<Option<ResourcePath>, String> {
+    if matches!(steps, ["version"] | ["api"] | ["api", _] | ["apis"] | ["apis", _] | ["apis", _, _]) {
+        return Ok(None);
+    }
+    match ResourcePath::parse(steps).filter(|path| path.namespace == namespace && !path.old_watch) {
+        None => Err(format!("only objects of the namespace {namespace} can be read")),
+        Some(path) if path.secret_verb(false).is_some() => Err("a member's Secrets cannot be read".into()),
+        Some(path) if path.subresource.is_empty() => Ok(Some(path)),
+        Some(path) if matches!(steps, ["api", "v1", "namespaces", _, "pods", _, "log"]) => Ok(Some(path)),
+        Some(path) => Err(format!("{}/{} cannot be used", path.plural, path.subresource)),
+    }
 }
 
 impl Fence {

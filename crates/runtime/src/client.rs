@@ -40,6 +40,8 @@ pub struct Client {
     fence: Option<Fence>,
     /// What goes before every path.
     prefix: Arc<str>,
+    /// The headers that impersonate somebody.
+    identity: Option<Arc<HeaderMap>>,
     warn: fn(&str),
     observer: Option<Observer>,
 }
@@ -89,6 +91,7 @@ impl Client {
             deadline: DEADLINE,
             fence: None,
             prefix: "".into(),
+            identity: None,
             warn: |_| (),
             observer: None,
         }
@@ -97,6 +100,11 @@ impl Client {
     /// The API server that this one proxies under `prefix`, on the same connections and credentials.
     pub fn under(&self, prefix: &str) -> Self {
         Self { prefix: prefix.into(), ..self.clone() }
+    }
+
+    /// A client with the rights of the user whom these headers impersonate.
+    pub fn acting_as(&self, identity: HeaderMap) -> Self {
+        Self { identity: Some(identity.into()), ..self.clone() }
     }
 
     /// A client that hands the text of each Warning header to `warn`.
@@ -139,7 +147,7 @@ impl Client {
 
     /// Sends another's request, and gives whatever is answered. Only the answer's headers have a deadline.
     pub async fn relay(&self, request: Request<Bytes>) -> Result<Response<axum::body::Body>, ApiError> {
-        let pool = self.pool.borrow().clone();
+        let (pool, request) = (self.pool.borrow().clone(), self.signed(request));
         let sending = async {
             pool.send(request.map(Body::from)).await.map_err(|error| ApiError::unreachable(&self.server, &error))
         };
@@ -178,13 +186,18 @@ impl Client {
 
     /// Opens the WebSocket of an `exec` or an `attach`.
     pub async fn websocket(&self, path: &str) -> Result<kube::client::Connection, ApiError> {
-        let request = request(Method::GET, &self.at(path), "*/*", JSON, Vec::new())?.map(|_| Vec::new());
+        let request = self.signed(request(Method::GET, &self.at(path), "*/*", JSON, Vec::new())?).map(|_| Vec::new());
         let pool = self.pool.borrow().clone();
         let explain = |error| match error {
             kube::Error::Api(it) => ApiError::Refused { code: it.code, reason: it.reason, message: it.message },
             other => ApiError::unreachable(&self.server, &other),
         };
         self.within(self.deadline, async { pool.connect(request).await.map_err(explain) }).await
+    }
+
+    fn signed(&self, mut request: Request<Bytes>) -> Request<Bytes> {
+        self.identity.iter().for_each(|identity| request.headers_mut().extend(HeaderMap::clone(identity)));
+        request
     }
 
     fn at(&self, path: &str) -> String {
@@ -224,7 +237,7 @@ impl Client {
 
     /// Sends a request again when a 429 says when to. The server has not acted on it, so that is safe for a write too.
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
-        let mut patience = LONGEST_THROTTLE.min(self.deadline / 2);
+        let (request, mut patience) = (self.signed(request), LONGEST_THROTTLE.min(self.deadline / 2));
         loop {
             let (pool, attempt) = (self.pool.borrow().clone(), request.clone().map(Body::from));
             let response = pool.send(attempt).await.map_err(|error| ApiError::unreachable(&self.server, &error))?;

@@ -4,6 +4,7 @@
 //! watch -> Store -> handler -> Queue -> reconcile(key) -> Api -> Store::record
 //! ```
 
+mod access;
 mod api;
 mod backoff;
 mod body;

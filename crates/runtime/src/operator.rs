@@ -5,7 +5,7 @@ mod rights;
 mod workload;
 
 pub use self::definition::Definition;
-pub use self::rights::{Rules, is_allowed, rule};
+pub use self::rights::{Rules, rule};
 pub use self::workload::{Bundle, STATUS_PORT};
 
 /// Shows why the operator is not ready, and logs it if that is news.

@@ -8,6 +8,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_api::config::ResourceInterpreterCustomization as Customization;
+use flotilla_api::resources::OVERRIDE_POLICY;
 use flotilla_object::ObjectExt;
 use flotilla_plan::admit::{self, Finding, Findings, Write, conversion, rollout};
 use flotilla_plan::claim::inert::api_service;
@@ -24,7 +25,7 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::hooks::{self, Hook};
-use crate::scripts;
+use crate::{authors, scripts};
 
 /// A review holds the new object and the old one, and the API server takes objects of up to 3 MiB.
 const BODY_LIMIT_MIB: usize = 8;
@@ -86,8 +87,23 @@ async fn answer(client: &Client, hook: Hook, body: Body) -> Result<Value, Failur
     let body = read(body).await?;
     let stored = scripts::stored(client, hook).await.map_err(|error| unavailable("list customizations", &error))?;
     let request = aside(move || parse(&body)).await??;
-    let is_ending = matches!(hook, Hook::KeepStoppedRollout) && is_namespace_ending(client, &request.namespace).await?;
-    aside(move || review(hook, &request, stored.as_deref(), is_ending)).await
+    let refusal = refusal_by_lookup(client, hook, &request).await?;
+    aside(move || review(hook, &request, stored.as_deref(), refusal)).await
+}
+
+/// The refusals that rest on more than the request.
+async fn refusal_by_lookup(client: &Client, hook: Hook, request: &Request) -> Result<Option<String>, Failure> {
+    let old = request.old_object.as_ref();
+    match hook {
+        Hook::KeepStoppedRollout if !is_namespace_ending(client, &request.namespace).await? => {
+            Ok(old.and_then(rollout::deletion_refusal))
+        }
+        Hook::Validate(kind) if *kind.resource == OVERRIDE_POLICY => {
+            let refusal = authors::refusal(client, &request.user_info, &request.object, old).await;
+            refusal.map_err(|error| unavailable("check the author's rights", &error))
+        }
+        _ => Ok(None),
+    }
 }
 
 /// Megabytes of JSON take long enough to hold up the other requests on this thread.
@@ -115,11 +131,11 @@ fn parse(body: &[u8]) -> Result<Request, Failure> {
     })
 }
 
-fn review(hook: Hook, request: &Request, stored: Option<&[Customization]>, is_namespace_ending: bool) -> Value {
+fn review(hook: Hook, request: &Request, stored: Option<&[Customization]>, mut refusal: Option<String>) -> Value {
     let mut response = json!({"uid": request.uid, "allowed": true});
     let (old, user) = (request.old_object.as_ref(), request.user_info["username"].as_str().unwrap_or_default());
     let (mut patch, mut findings) = (Patch::default(), Findings::default());
-    let mut refusal = None;
+
     match hook {
         Hook::Mutate(kind) => {
             let new_id = &Uuid::new_v4().to_string();
@@ -130,10 +146,10 @@ fn review(hook: Hook, request: &Request, stored: Option<&[Customization]>, is_na
             findings = kind.validate(&request.object, old);
             stored.into_iter().for_each(|stored| scripts::check(&request.object, old, stored, &mut findings));
             let forgery = kind.records_its_creator().then(|| rollout::forgery(user, &request.object, old)).flatten();
-            refusal = forgery.or_else(|| agent::refusal(user, &kind.resource.kind, &request.object, old));
+            refusal = refusal.or(forgery).or_else(|| agent::refusal(user, &kind.resource.kind, &request.object, old));
         }
         Hook::ProtectFromDeletion => refusal = old.and_then(admit::deletion_refusal),
-        Hook::KeepStoppedRollout => refusal = old.filter(|_| !is_namespace_ending).and_then(rollout::deletion_refusal),
+        Hook::KeepStoppedRollout => {}
         Hook::DivertApiService => {
             let diverted = api_service::divert(old.unwrap_or(&Value::Null), &request.object);
             patch = json_patch::diff(&request.object, &diverted);
@@ -193,7 +209,7 @@ mod tests {
             hook("/validate-clusterpropagationpolicy"),
             &parse(body.to_string().as_bytes()).unwrap(),
             None,
-            false,
+            None,
         );
         assert_eq!((&answer["response"]["uid"], &answer["response"]["allowed"]), (&json!("7"), &json!(false)));
         let message = answer["response"]["status"]["message"].as_str().unwrap();

@@ -1,4 +1,4 @@
-//! The APIs that the API server hands on to us: Clusters and their proxy, search, and the members' metrics.
+//! The APIs that the API server hands on to us: Clusters and their proxy, namespaces' views, search, and the members' metrics.
 //!
 //! ```text
 //! client -> API server (authenticates, authorizes the path) -> here -> the CRD's twin version, or members
@@ -12,6 +12,7 @@ mod members;
 mod metrics;
 mod search;
 mod union;
+mod views;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -22,7 +23,7 @@ use axum::extract::{Path, Request};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
-use flotilla_api::resources::{CLUSTER, RESOURCE_REGISTRY, published};
+use flotilla_api::resources::{CLUSTER, RESOURCE_REGISTRY, VIEW, published};
 use flotilla_object::ObjectExt;
 use flotilla_plan::cluster::search::{Namespaces, ResourcePath, Scope};
 use flotilla_runtime::{Client, Metrics, PeerCertificates, Store, Stored, Task};
@@ -39,6 +40,7 @@ use self::members::{Authority, Members};
 use self::metrics::MemberMetrics;
 use self::search::Search;
 use self::union::Union;
+use self::views::Views;
 use crate::front_proxy::FrontProxy;
 
 const CLUSTERS: &str = "cluster.karmada.io/v1alpha1";
@@ -62,6 +64,7 @@ pub(crate) struct Apis {
     members: Arc<Members>,
     search: Arc<Search>,
     metrics: Arc<MemberMetrics>,
+    views: Views,
     stopping: CancellationToken,
     counts: Family<[(&'static str, String); 2], Counter>,
     tasks: OnceLock<Vec<Task>>,
@@ -75,6 +78,7 @@ impl Apis {
             front_proxy: FrontProxy::follow(&client),
             search: Search::new(client.clone(), members.clone()),
             metrics: MemberMetrics::new(members.clone()),
+            views: Views::new(client.clone(), members.clone()),
             counts: metrics.register("flotilla_aggregated_requests", help, Family::default()),
             tasks: OnceLock::new(),
             client,
@@ -151,6 +155,12 @@ impl Apis {
             (CLUSTERS, ["clusters", "*", "proxy", ..]) => self.proxy_to_all(call.below(6)).await,
             (CLUSTERS, ["clusters", name, "proxy", ..]) => {
                 self.members.link(name, &Authority::Caller(call.caller.clone())).await?.relay(call.below(6)).await
+            }
+            (CLUSTERS, ["namespaces", namespace, views]) if *views == VIEW.plural => {
+                self.views.answer(namespace, call.clone()).await
+            }
+            (CLUSTERS, ["namespaces", namespace, views, cluster, "proxy", ..]) if *views == VIEW.plural => {
+                self.views.read(namespace, cluster, call.below(8)).await
             }
             (CLUSTERS, _) => facade::serve(&self.client, &CLUSTER, call).await,
             (SEARCH, ["search", "cache", ..]) => self.search.cached(&call.below(5)).await,

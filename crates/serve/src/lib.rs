@@ -7,6 +7,7 @@ mod admission;
 mod advertise;
 mod aggregated;
 mod api_services;
+mod authors;
 mod certificates;
 pub mod controllers;
 mod front_proxy;
@@ -15,6 +16,7 @@ mod hooks;
 mod other_hooks;
 pub mod probe;
 mod registration;
+mod roles;
 mod scripts;
 mod status;
 

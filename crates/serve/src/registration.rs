@@ -1,4 +1,4 @@
-//! Registers the namespaces, CRDs, webhook configurations and APIServices, and keeps them registered.
+//! Registers the namespaces, CRDs, roles, webhook configurations and APIServices, and keeps them registered.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::{
     Backoff, Client, ServerVersion, Store, Task,
     builtin::{
-        API_SERVICE, CUSTOM_RESOURCE_DEFINITION, MUTATING_WEBHOOK_CONFIGURATION, NAMESPACE, SERVICE,
+        API_SERVICE, CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, MUTATING_WEBHOOK_CONFIGURATION, NAMESPACE, SERVICE,
         VALIDATING_WEBHOOK_CONFIGURATION,
     },
     manifest,
@@ -28,9 +28,10 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use crate::{Advertised, VERSION, api_services::ApiServices, certificates, hooks, probe, status::Stage};
+use crate::{Advertised, VERSION, api_services::ApiServices, certificates, hooks, probe, roles, status::Stage};
 
-const KINDS: [&ApiResource; 6] = [
+const KINDS: [&ApiResource; 7] = [
+    &CLUSTER_ROLE,
     &NAMESPACE,
     &CUSTOM_RESOURCE_DEFINITION,
     &MUTATING_WEBHOOK_CONFIGURATION,
@@ -159,7 +160,8 @@ impl Registrar {
             Entry::typed(&VALIDATING_WEBHOOK_CONFIGURATION, &validating, VERSION),
         ];
         let crds = crds::all().into_iter().map(|crd| Entry::new(&CUSTOM_RESOURCE_DEFINITION, crd, VERSION));
-        Ok(namespaces.into_iter().chain(webhooks).chain(crds).collect())
+        let roles = roles::all().map(|role| Entry::typed(&CLUSTER_ROLE, &role, VERSION));
+        Ok(namespaces.into_iter().chain(webhooks).chain(crds).chain(roles).collect())
     }
 
     /// The first request, so an API server that is too old gets no write.

@@ -6,7 +6,7 @@ use flotilla_insight::forecast::{Action, Forecast, Outcome, Shift};
 use serde_json::{Value, json};
 
 use crate::{
-    diff::{diff, look, painted},
+    hunks::{diff, look, painted},
     status::style::{Colour, Style, count, names, one_line},
 };
 

@@ -9,7 +9,7 @@ use flotilla_object::Conditions;
 use serde_json::{Value, json};
 
 use crate::{
-    diff::{diff, look, painted},
+    hunks::{diff, look, painted},
     output::Format,
     status::style::{Colour, Style, one_line},
     terminal::table,

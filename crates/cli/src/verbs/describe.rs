@@ -39,7 +39,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let wanted = args.objects.wanted()?;
-    let sites = args.scope.sites(Scope::Karmada).await?;
+    let sites = args.scope.sites(Scope::Karmada, args.objects.namespace.as_deref()).await?;
     let namespace = scope::namespace(args.objects.namespace.as_deref(), &sites);
     let query = Query {
         namespace: if args.objects.all_namespaces { String::new() } else { namespace },

@@ -100,7 +100,7 @@ pub async fn attach(Attach { target }: Attach) -> Result<ExitCode> {
 
 impl Target {
     async fn find(&self) -> Result<Pod> {
-        let sites = self.scope.sites(Scope::Members).await?;
+        let sites = self.scope.sites(Scope::Members, self.namespace.as_deref()).await?;
         let namespace = scope::namespace(self.namespace.as_deref(), &sites);
         let (target, patience) = (Some(self.pod.as_str()), self.pod_running_timeout);
         let (mut pods, mut faults) =

@@ -82,7 +82,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let adds_columns = args.show_labels || args.show_kind || !args.label_columns.is_empty();
     ensure!(format.is_table() || !adds_columns, "--show-labels, --show-kind and -L need a table; drop them or -o");
     let wanted = args.objects.wanted()?;
-    let sites = args.scope.sites(Scope::Karmada).await?;
+    let sites = args.scope.sites(Scope::Karmada, args.objects.namespace.as_deref()).await?;
     let namespace = scope::namespace(args.objects.namespace.as_deref(), &sites);
     let is_watching = args.watch || args.watch_only;
     let query = Query {

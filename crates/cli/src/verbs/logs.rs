@@ -90,7 +90,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let sites = args.scope.sites(Scope::Members).await?;
+    let sites = args.scope.sites(Scope::Members, args.namespace.as_deref()).await?;
     let hunt = Hunt {
         target: args.target.as_deref(),
         selector: args.selector.as_deref().unwrap_or_default(),

@@ -1,7 +1,7 @@
 //! `flotilla resume`.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     time::Duration,
 };
 
@@ -20,7 +20,7 @@ use crate::{
     plan::print,
     plane::PlaneFlags,
     status::style::{Style, one_line},
-    terminal::{say, warn},
+    terminal::{agrees, say, warn},
 };
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -137,10 +137,7 @@ fn ask() -> Result<()> {
         io::stdin().is_terminal(),
         "nothing was resumed, since there is no terminal to ask on; add --yes to go ahead"
     );
-    let _ = write!(io::stderr(), "\nResume? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was resumed");
+    ensure!(agrees("\nResume?"), "nothing was resumed");
     Ok(())
 }
 

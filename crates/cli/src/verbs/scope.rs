@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::resources::CLUSTER;
+use flotilla_insight::load;
 use flotilla_object::{ApiResource, ObjectExt, syntax};
 use flotilla_runtime::{ApiError, Client, Selection};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
@@ -41,8 +42,8 @@ pub struct ScopeFlags {
 }
 
 impl ScopeFlags {
-    /// There is at least one. `usual` is the scope when no flag gives another.
-    pub async fn sites(&self, usual: Scope) -> Result<Vec<Site>> {
+    /// There is at least one. `usual` is the scope when no flag gives another, and `namespace` what `-n` gave.
+    pub async fn sites(&self, usual: Scope, namespace: Option<&str>) -> Result<Vec<Site>> {
         let scope = effective(self.operation_scope, &self.clusters, usual)?;
         let deadline = if self.request_timeout.is_zero() { UNLIMITED } else { self.request_timeout.min(UNLIMITED) };
         let plane = connect(&self.plane).await?.with_deadline(deadline);
@@ -52,12 +53,16 @@ impl ScopeFlags {
         }
         if scope != Scope::Karmada {
             let is_named = !self.clusters.is_empty();
-            for (name, outage) in survey(&plane, &self.clusters).await? {
+            let namespace = namespace.filter(|name| !name.is_empty()).unwrap_or(plane.default_namespace());
+            for Route { name, outage, path } in routes(&plane, &self.clusters, namespace).await? {
                 let plane = plane.with_deadline(if outage.is_some() { deadline.min(WHEN_DOWN) } else { deadline });
-                sites.push(Site { is_named, outage, ..Site::member(&plane, &name) });
+                sites.push(Site { cluster: Some(name), client: plane.under(&path), is_named, outage });
             }
         }
-        ensure!(!sites.is_empty(), "the control plane has no members; add one with `flotilla join`");
+        if sites.is_empty() {
+            ensure!(plane.may_list(&CLUSTER, "").await?, "the namespace has nothing on any member; is -n right?");
+            bail!("the control plane has no members; add one with `flotilla join`");
+        }
         Ok(sites)
     }
 
@@ -72,7 +77,7 @@ impl ScopeFlags {
             is_one,
             "this command is about one cluster; name a member with --cluster, or none for the control plane"
         );
-        self.sites(Scope::Karmada).await?.pop().context("there is no such cluster")
+        self.sites(Scope::Karmada, None).await?.pop().context("there is no such cluster")
     }
 }
 
@@ -92,6 +97,35 @@ pub async fn connect(plane: &PlaneFlags) -> Result<Client> {
 /// The members in `named`, each once, having checked that they exist; or all, if it is empty.
 pub async fn members(plane: &Client, named: &[String]) -> Result<Vec<String>> {
     Ok(survey(plane, named).await?.into_iter().map(|(name, _)| name).collect())
+}
+
+/// The way to one member.
+struct Route {
+    name: String,
+    outage: Option<String>,
+    path: String,
+}
+
+/// A member is reached by its proxy if the user has the right to that, and else by the view of the namespace.
+async fn routes(plane: &Client, named: &[String], namespace: &str) -> Result<Vec<Route>> {
+    let may_proxy = async |name: &str| plane.may("get", [&CLUSTER.group, "clusters/proxy"], "", name).await;
+    let in_view = if may_proxy("").await? { None } else { load::members_in_view(plane, namespace).await? };
+    let members = match &in_view {
+        Some(members) if named.is_empty() && !plane.may_list(&CLUSTER, "").await? => Vec::from_iter(members.clone()),
+        _ => survey(plane, named).await?,
+    };
+    let mut routes = Vec::new();
+    for (name, outage) in members {
+        match &in_view {
+            Some(members) if !may_proxy(&name).await? => {
+                // Of one that is named and out of view, the server says why.
+                let is_asked = !named.is_empty() || members.contains_key(&name);
+                routes.extend(is_asked.then(|| Route { path: load::view_path(namespace, &name), name, outage }));
+            }
+            _ => routes.push(Route { path: proxy_path(&name), name, outage }),
+        }
+    }
+    Ok(routes)
 }
 
 /// As [`members`], with why each is not ready, if it is known not to be.

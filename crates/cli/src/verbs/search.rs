@@ -1,11 +1,14 @@
 //! Reading the same objects from several clusters at once. One that fails hides none of the others.
 
+mod watch;
+
 use anyhow::{Error, Result, anyhow, ensure};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::{ApiError, Selection, discovery, discovery::Discovery};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
+pub use self::watch::follow;
 use super::scope::{Site, collection, escape, object_path};
 use super::wanted::{self, Wanted};
 

@@ -3,14 +3,19 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use flotilla_api::{keys, resources::CLUSTER};
+use flotilla_api::resources::CLUSTER;
+use flotilla_insight::maintenance::Choice;
 use flotilla_object::{ObjectExt, Taint};
-use flotilla_plan::cluster::taint_edit::Edit;
+use flotilla_plan::{cluster::taint_edit::Edit, place::drain};
 use flotilla_runtime::Client;
 use serde_json::{Value, json};
 
 use super::{conclude, scope};
-use crate::{plane::PlaneFlags, terminal::say};
+use crate::{
+    maintenance::{Patience, rebalance::Job},
+    plane::PlaneFlags,
+    terminal::say,
+};
 
 /// A cluster's status is written often, and each write makes a conflict possible.
 const ATTEMPTS: usize = 8;
@@ -25,6 +30,18 @@ pub struct Cordon {
     dry_run: bool,
     #[command(flatten)]
     plane: PlaneFlags,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("timeout", |it| it.requires("rebalance")))]
+pub struct Uncordon {
+    #[command(flatten)]
+    members: Cordon,
+    /// Bring back what a drain has moved off, and nothing else
+    #[arg(long)]
+    rebalance: bool,
+    #[command(flatten)]
+    patience: Patience,
 }
 
 /// Add taints to members, or remove them
@@ -51,26 +68,35 @@ pub struct Args {
     plane: PlaneFlags,
 }
 
-pub async fn cordon(args: Cordon, wanted: bool) -> Result<ExitCode> {
+pub async fn cordon(args: Cordon) -> Result<ExitCode> {
     let plane = scope::connect(&args.plane).await?;
-    let cordon =
-        Taint { key: keys::taint::UNSCHEDULABLE.into(), effect: Taint::NO_SCHEDULE.into(), ..Taint::default() };
-    let is_cordon = |taint: &Taint| taint.key == cordon.key && taint.effect == cordon.effect;
-    let edit = |taints: &[Taint]| {
-        let others = taints.iter().filter(|taint| !is_cordon(taint)).cloned();
-        let is_so = taints.iter().any(is_cordon) == wanted;
-        Ok(if is_so { taints.to_vec() } else { others.chain(wanted.then(|| cordon.clone())).collect() })
-    };
-    let mut faults = Vec::new();
-    for name in scope::members(&plane, &args.clusters).await? {
-        let word = if wanted { "cordoned" } else { "uncordoned" };
-        match change(&plane, &name, args.dry_run, edit).await {
-            Ok(true) => say(format!("{name} cluster {word}{}", suffix(args.dry_run))),
-            Ok(false) => say(format!("{name} cluster already {word}")),
-            Err(error) => faults.push(error),
-        }
+    Ok(conclude(&args.edit(&plane, "cordoned", drain::cordoned).await?))
+}
+
+pub async fn uncordon(Uncordon { members, rebalance, patience }: Uncordon) -> Result<ExitCode> {
+    let plane = scope::connect(&members.plane).await?;
+    let choice = Choice::Drained(scope::members(&plane, &members.clusters).await?.into_iter().collect());
+    let job = if rebalance { Some(Job::foresee(&plane, String::new(), choice).await?) } else { None };
+    let faults = members.edit(&plane, "uncordoned", drain::uncordoned).await?;
+    if let Some(job) = job.filter(|_| faults.is_empty() && !members.dry_run) {
+        job.carry_out(&patience).await?;
     }
     Ok(conclude(&faults))
+}
+
+impl Cordon {
+    /// Gives the faults of the members that could not be changed.
+    async fn edit(&self, plane: &Client, word: &str, edit: fn(&[Taint]) -> Vec<Taint>) -> Result<Vec<anyhow::Error>> {
+        let mut faults = Vec::new();
+        for name in scope::members(plane, &self.clusters).await? {
+            match change(plane, &name, self.dry_run, |taints| Ok(edit(taints))).await {
+                Ok(true) => say(format!("{name} cluster {word}{}", suffix(self.dry_run))),
+                Ok(false) => say(format!("{name} cluster already {word}")),
+                Err(error) => faults.push(error),
+            }
+        }
+        Ok(faults)
+    }
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -109,7 +135,7 @@ fn split(words: &[String]) -> Result<(Vec<String>, &[String])> {
 }
 
 /// Whether the edit makes a difference.
-async fn change(
+pub async fn change(
     plane: &Client,
     name: &str,
     dry_run: bool,

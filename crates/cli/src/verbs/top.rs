@@ -90,7 +90,8 @@ struct Choice {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (Subject::Node { choice, .. } | Subject::Pod { choice, .. }) = &args.subject;
     ensure!(choice.scope.operation_scope != Some(Scope::All), "the control plane runs no pods; drop --operation-scope");
-    let sites = choice.scope.sites(Scope::Members).await?;
+    let namespace = if let Subject::Pod { namespace, .. } = &args.subject { namespace.as_deref() } else { None };
+    let sites = choice.scope.sites(Scope::Members, namespace).await?;
     let ask = async |site| args.subject.read(site).await.map_err(|error| Site::blame(site, error));
     let (mut readings, mut faults) = (Vec::new(), Vec::<Error>::new());
     for answer in stream::iter(&sites).map(ask).buffered(AT_ONCE).collect::<Vec<_>>().await {

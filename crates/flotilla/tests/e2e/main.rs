@@ -14,6 +14,7 @@ mod doctor;
 mod examples;
 mod external_etcd;
 mod faults;
+mod fleet;
 mod harness;
 mod helm;
 mod hosted;

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::builtin::{NAMESPACE, NODE, SECRET, SERVICE};
-use flotilla_runtime::operator::is_allowed;
 use flotilla_runtime::{Client, Selection};
 use futures::future::{join_all, try_join_all};
 use serde_json::Value;
@@ -91,7 +90,7 @@ async fn denied(
     // A request for a Namespace counts as one within it, so a Role there can allow it.
     let ask = async |verb: &'static str| {
         let within = right.namespaced || (right.resource == "namespaces" && verb != "create");
-        let allowed = is_allowed(client, verb, [right.group, right.resource], if within { namespace } else { "" }, "");
+        let allowed = client.may(verb, [right.group, right.resource], if within { namespace } else { "" }, "");
         anyhow::Ok((!allowed.await.context("cannot ask the host for your rights")?).then_some(verb))
     };
     let verbs = try_join_all(verbs.into_iter().map(ask)).await?.into_iter().flatten().collect();

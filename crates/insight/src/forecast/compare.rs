@@ -63,7 +63,7 @@ impl Trial<'_> {
             if !copies.is_empty() || shifts || is_newly_stuck || is_held_back || is_told {
                 let moves =
                     before.zip(after).is_some_and(|(before, after)| gains(before, after) && gains(after, before));
-                let notes = trace.notes.into_iter().map(Note::into_text).collect();
+                let notes = trace.notes.iter().map(Note::text).collect();
                 outcomes.push(Outcome { object: (&id).into(), policy, placement, moves, copies, notes });
             }
         }

@@ -48,7 +48,7 @@ pub struct Trace {
     pub notes: Vec<Note>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Note {
     Wait(Wait),
     Other(String),
@@ -59,10 +59,10 @@ impl Note {
         Self::Other(text.to_string())
     }
 
-    pub fn into_text(self) -> String {
+    pub fn text(&self) -> String {
         match self {
             Self::Wait(wait) => wait.to_string(),
-            Self::Other(text) => text,
+            Self::Other(text) => text.clone(),
         }
     }
 }
@@ -123,7 +123,7 @@ impl<'a> Trial<'a> {
         self.settle();
     }
 
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         let mut passes = BTreeMap::<Identity, usize>::new();
         // A dependency has a few passes for each template that needs it.
         let most = MOST_PASSES + PASSES_FOR_ANOTHER * self.world.templates.len();

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flotilla_api::{
     cluster::SyncMode,
     names::{self, Identity},
-    resources,
     work::Work,
 };
 use flotilla_object::{ApiResource, ObjectExt, digest};
@@ -16,10 +15,10 @@ use flotilla_plan::{
     settings::Settings,
     world::World,
 };
-use flotilla_runtime::{Client, Selection};
+use flotilla_runtime::Client;
 use serde_json::Value;
 
-use super::stored::{self, Stored};
+use super::stored::Stored;
 use crate::forecast::{self, Action, Consulted, Effect, Forecast, Subject, mask, shown};
 
 pub struct Estate(Stored);
@@ -35,7 +34,7 @@ impl Estate {
     /// `clusters` is the version in which Clusters can be read.
     pub async fn read(client: &Client, clusters: &ApiResource, settings: Settings) -> Result<Self> {
         let mut stored = Stored::read_with(client, "", clusters, Some(settings)).await?;
-        stored.put(stored::list(client, &resources::WORK, "", Selection::all()).await?)?;
+        stored.read_works().await?;
         let world = &stored.world;
         let selected = world.policies.values().flat_map(|policy| &policy.spec.resource_selectors);
         let selected = selected.flat_map(|it| world.patterns(it, "")).map(|it| Identity {
@@ -65,14 +64,12 @@ impl Estate {
 
     /// What controllers would do that start once `prepare` has had its way with what is stored.
     pub async fn forecast(&mut self, prepare: impl Fn(&mut World)) -> Result<Forecast> {
-        loop {
-            let mut world = self.0.world.clone();
+        let trial = |world: &World| {
+            let mut world = world.clone();
             prepare(&mut world);
-            let (forecast, consulted) = forecast::start(&world).context("cannot read an object")?;
-            if !self.0.read_templates(&consulted.templates).await? && !self.0.read_members(&consulted).await {
-                return Ok(forecast);
-            }
-        }
+            forecast::start(&world)
+        };
+        self.0.foresee(trial).await
     }
 
     /// Reads the copies on push members, and gives the clusters on which some could not be read.
@@ -86,7 +83,7 @@ impl Estate {
 
     /// How many Works on ready push members our controllers have yet to report on.
     pub fn unreported(&self) -> usize {
-        let is_ready = |it: &Pushed| self.0.member(it.cluster).is_some();
+        let is_ready = |it: &Pushed| self.0.is_ready(it.cluster);
         let is_reported = |it: &Pushed| it.work.status.conditions.iter().any(|it| it.observed_generation > 0);
         self.pushed().filter(is_ready).filter(|it| !is_reported(it)).count()
     }
@@ -131,7 +128,14 @@ impl Estate {
     }
 
     async fn try_out(&self, cluster: &str, update: &Value) -> Option<Value> {
-        self.0.member(cluster)?.api(self.resource(update)?, update.namespace()).dry_run().replace(update).await.ok()
+        self.0
+            .member(cluster)
+            .await?
+            .api(self.resource(update)?, update.namespace())
+            .dry_run()
+            .replace(update)
+            .await
+            .ok()
     }
 
     fn pushed(&self) -> impl Iterator<Item = Pushed<'_>> {

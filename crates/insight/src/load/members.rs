@@ -60,7 +60,7 @@ impl Stored {
     }
 
     async fn symptom(&self, cluster: &str, template: &Value) -> Option<Symptom> {
-        let member = self.member(cluster)?;
+        let member = self.member(cluster).await?;
         let list =
             async |kind, which| member.api(kind, template.namespace()).list::<Value>(&which).await.unwrap_or_default();
         let labels =
@@ -76,7 +76,9 @@ impl Stored {
     }
 
     async fn room(&self, cluster: &str) -> Option<(FreeNodes, Vec<(String, QuotaFacts)>)> {
-        let member = self.member(cluster)?;
+        // No user of a namespace is to make `serve` load every pod of a member.
+        self.view.is_none().then_some(())?;
+        let member = self.member(cluster).await?;
         let list = async |kind: &ApiResource, which| member.api(kind, "").list::<Value>(&which).await;
         let (nodes, pods, quotas) = tokio::try_join!(
             list(&builtin::NODE, Selection::all()),
@@ -92,7 +94,7 @@ impl Stored {
 
     /// It stops at the first failure that is not about one object, so a member that hangs is waited for once.
     async fn objects(&self, cluster: &str, wanted: Vec<(&str, &Identity)>) -> Vec<(Identity, Option<Arc<Value>>)> {
-        let Some(member) = &self.member(cluster) else { return Vec::new() };
+        let Some(member) = &self.member(cluster).await else { return Vec::new() };
         // A 404 proves that an object is absent only if it is the member who answers.
         if member.version().await.is_err() {
             return Vec::new();
@@ -113,9 +115,16 @@ impl Stored {
         found
     }
 
-    pub(super) fn member(&self, cluster: &str) -> Option<Client> {
-        let is_ready = self.world.clusters.get(cluster)?.status.conditions.is_true(condition::READY);
-        let proxy = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{cluster}/proxy");
-        is_ready.then(|| self.client.under(&proxy).with_deadline(PATIENCE))
+    pub(super) fn is_ready(&self, cluster: &str) -> bool {
+        self.world.clusters.get(cluster).is_some_and(|it| it.status.conditions.is_true(condition::READY))
+    }
+
+    pub(super) async fn member(&self, cluster: &str) -> Option<Client> {
+        let client = match &self.view {
+            _ if !self.is_ready(cluster) => return None,
+            Some(view) => (view.reach)(cluster.into()).await?,
+            None => self.client.under(&format!("/apis/cluster.karmada.io/v1alpha1/clusters/{cluster}/proxy")),
+        };
+        Some(client.with_deadline(PATIENCE))
     }
 }

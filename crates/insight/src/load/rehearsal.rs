@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::names::Identity;
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
-use flotilla_runtime::{ApiError, Client, builtin, discovery::Discovery};
+use flotilla_runtime::{ApiError, Client, FIELD_MANAGER, builtin, discovery::Discovery};
 use futures::{StreamExt, stream};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::stored::REQUESTS_AT_ONCE;
+use super::stored::{REQUESTS_AT_ONCE, Stored};
 use crate::{
     forecast::{Action, Change, Unknown, mask, merge},
     one_line,
@@ -23,6 +24,8 @@ const STAND_INS: [&str; 2] = ["default", "kube-public"];
 const ATTEMPTS: usize = 5;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Manner {
     pub server_side: bool,
     pub force: bool,
@@ -43,18 +46,18 @@ struct Item {
 
 impl Rehearsal {
     /// Fails with every refusal, as `kubectl apply` would meet them.
-    pub async fn run(
-        client: &Client,
-        served: &Discovery,
-        objects: Vec<Value>,
-        namespace: Option<&str>,
-        manner: &Manner,
-    ) -> Result<Self> {
+    pub async fn run(stored: &Stored, objects: Vec<Value>, namespace: Option<&str>, manner: &Manner) -> Result<Self> {
+        let (view, served) = (stored.view.as_ref(), &stored.served);
+        let client = view.map_or(&stored.client, |view| &view.user);
         let is = |kind: &'static ApiResource| move |it: &&Value| (it.group(), it.kind()) == (&kind.group, &kind.kind);
         let definitions = Vec::from_iter(objects.iter().filter(is(&builtin::CUSTOM_RESOURCE_DEFINITION)).cloned());
         let (mut items, mut places) = (Vec::new(), BTreeMap::new());
         for object in objects {
+            let (id, home) = (Identity::of(&object), stored.namespace.as_str());
+            let abroad = || format!("{id} is not of the namespace {home}, at which your rights end; plan without it");
+            ensure!(view.is_none() || ["", home].contains(&object.namespace()), abroad());
             let item = Item::new(object, served, &definitions, namespace, client.default_namespace())?;
+            ensure!(view.is_none() || item.resource.namespaced, abroad());
             // Of an object that is given twice, the last version is the one that stays.
             match *places.entry(Identity::of(&item.object)).or_insert(items.len()) {
                 place if place < items.len() => items[place] = item,
@@ -63,7 +66,13 @@ impl Rehearsal {
         }
         let namespaces = items.iter().map(|item| &item.object).filter(is(&builtin::NAMESPACE)).map(Value::name);
         let namespaces = BTreeSet::from_iter(namespaces);
-        let runs = items.iter().map(|item| item.rehearse(client, manner, namespaces.contains(item.object.namespace())));
+        let runs = items.iter().map(async |item| {
+            let writer = match view {
+                Some(view) if !item.may_apply(client).await? => &view.own,
+                _ => client,
+            };
+            item.rehearse([client, writer], manner, namespaces.contains(item.object.namespace())).await
+        });
         let results: Vec<_> = stream::iter(runs).buffered(REQUESTS_AT_ONCE).collect().await;
 
         let (mut this, mut refusals) = (Self { changes: Vec::new(), unknown: Vec::new() }, Vec::new());
@@ -114,10 +123,14 @@ impl Item {
         Ok(Self { object, resource, is_served })
     }
 
-    /// The change, and why it may not be exact.
+    async fn may_apply(&self, client: &Client) -> Result<bool, ApiError> {
+        client.may("create", [&self.resource.group, &self.resource.plural], self.object.namespace(), "").await
+    }
+
+    /// The change, and why it may not be exact. A user who may only read has the dry run made by another `writer`.
     async fn rehearse(
         &self,
-        client: &Client,
+        [client, writer]: [&Client; 2],
         manner: &Manner,
         with_namespace: bool,
     ) -> Result<(Change, Option<&'static str>)> {
@@ -132,7 +145,7 @@ impl Item {
                 anyhow!(before.iter().fold(message, mask::message))
             };
             attempt += 1;
-            match self.dry_run(client, manner, &self.object, before.as_ref()).await {
+            match self.dry_run(writer, manner, &self.object, before.as_ref()).await {
                 Ok(after) => return Ok((Change { before, after: with_uid(after) }, None)),
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 Err(error) if error.is_not_found() && with_namespace => {
@@ -179,7 +192,8 @@ impl Item {
 
         let is_built_in = !group.contains('.') || group.ends_with(".k8s.io") && !group.starts_with("gateway.");
         let usual = if manner.server_side { "kubectl" } else { "kubectl-client-side-apply" };
-        let manager = escape(manner.manager.as_deref().unwrap_or(usual));
+        // Admission lets the control plane's own writes by unseen.
+        let manager = escape(manner.manager.as_deref().filter(|name| *name != FIELD_MANAGER).unwrap_or(usual));
         let query = format!("dryRun=All&fieldValidation=Strict&fieldManager={manager}");
         let (method, path, content, body) = match live {
             _ if manner.server_side => {

@@ -27,12 +27,12 @@ use super::stored::{REQUESTS_AT_ONCE, Stored, list};
 use crate::releases::Difference;
 
 impl Stored {
-    /// Reads the policies over a namespace, or over all, and those of their records that have these labels.
-    pub async fn read_rollouts(&mut self, within: &str, labels: &str, with_secrets: bool) -> Result<()> {
+    /// Reads the policies, and those of their records that have these labels.
+    pub async fn read_rollouts(&mut self, labels: &str, with_secrets: bool) -> Result<()> {
         let unknown = |error: anyhow::Error| format!("{error:#}; so what rollouts give each cluster is not known");
         for kind in [&ROLLOUT_POLICY, &CLUSTER_ROLLOUT_POLICY] {
             if self.served.resolve(&kind.api_version(), &kind.kind).is_some() {
-                match list(&self.client, kind, within, Selection::all()).await {
+                match list(&self.client, kind, &self.namespace, Selection::all()).await {
                     Ok(policies) => self.put(policies)?,
                     Err(error) => drop(self.unknown.insert(unknown(error))),
                 }

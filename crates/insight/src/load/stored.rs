@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use flotilla_api::{keys::namespace, names::Identity, resources};
+use flotilla_api::{
+    keys::{label, namespace},
+    names::Identity,
+    resources,
+};
 use flotilla_object::{ApiResource, ObjectExt, nesting};
 use flotilla_plan::{
     settings::{self, Settings},
@@ -15,19 +19,35 @@ use flotilla_runtime::{
     stamp,
 };
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
+use super::View;
 use crate::forecast::Consulted;
 
 pub const REQUESTS_AT_ONCE: usize = 16;
 /// With more names than this wanted of a kind and a namespace, one list is quicker.
 const FEW: usize = 16;
 
+/// So many values of a label fit in a URL.
+const IDS_AT_ONCE: usize = 100;
+
 static PRIORITY_CLASS: ApiResource =
     ApiResource::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses");
 
+/// An object as a user would type it: the kind may be a short name, and may end in a group.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Named {
+    pub kind: String,
+    pub name: String,
+}
+
 pub struct Stored {
     pub client: Client,
+    /// Empty for all.
+    pub namespace: String,
+    /// Set if it is read on behalf of a user who has fewer rights than the client.
+    pub view: Option<View>,
     pub served: Discovery,
     pub world: World,
     /// What could not be read, and what follows from that.
@@ -76,7 +96,9 @@ impl Stored {
             world.served.entry((it.group.to_string(), it.kind.to_string())).or_default().push(it.api_version());
             world.unscoped.extend((!it.namespaced).then(|| (it.group.to_string(), it.kind.to_string())));
         }
-        let mut this = Self { client: client.clone(), served, world, unknown, tried: Consulted::default() };
+        let tried = Consulted::default();
+        let mut this =
+            Self { client: client.clone(), namespace: namespace.into(), view: None, served, world, unknown, tried };
         this.put(needed.into_iter().flatten())?;
 
         // Few users have any of these, and some may not read them.
@@ -107,6 +129,30 @@ impl Stored {
             let id = Identity::of(&object);
             self.world.put(object).with_context(|| format!("cannot read {id}"))
         })
+    }
+
+    /// Those of the namespace's bindings and quotas, or all.
+    pub async fn read_works(&mut self) -> Result<()> {
+        let ids = Vec::from_iter(self.world.bindings.values().filter_map(|it| it.metadata.label(label::BINDING_ID)));
+        let bound = ids.chunks(IDS_AT_ONCE).map(|ids| format!("{} in ({})", label::BINDING_ID, ids.join(",")));
+        let selectors = match self.namespace.as_str() {
+            "" => vec![String::new()],
+            namespace => bound.chain([format!("{}={namespace}", label::QUOTA_NAMESPACE)]).collect(),
+        };
+        for selector in selectors {
+            self.put(list(&self.client, &resources::WORK, "", Selection::labels(selector)).await?)?;
+        }
+        Ok(())
+    }
+
+    /// A forecast tells what it looked for, and what is read for it may lead it further.
+    pub async fn foresee<T>(&mut self, trial: impl Fn(&World) -> serde_json::Result<(T, Consulted)>) -> Result<T> {
+        loop {
+            let (result, consulted) = trial(&self.world).context("cannot read an object")?;
+            if !self.read_templates(&consulted.templates).await? && !self.read_members(&consulted).await {
+                return Ok(result);
+            }
+        }
     }
 
     /// Reads, in every version, the templates that the patterns cover. Whether any had not been tried before.
@@ -155,6 +201,14 @@ impl Stored {
         }
         Ok(())
     }
+}
+
+/// `namespace` counts only if the kind has one.
+pub fn identify(served: &Discovery, Named { kind, name }: &Named, namespace: &str) -> Result<(ApiResource, Identity)> {
+    let unknown = || format!("the control plane has no kind {kind:?}; see `kubectl api-resources`");
+    let resource = served.named(kind).with_context(unknown)?;
+    let namespace = if resource.namespaced { namespace } else { "" };
+    Ok((resource.clone(), Identity::new(&resource.api_version(), &resource.kind, namespace, name)))
 }
 
 pub fn ensure_plane(client: &Client, served: &Discovery) -> Result<()> {

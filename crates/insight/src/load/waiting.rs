@@ -33,7 +33,7 @@ pub async fn waiting(client: &Client, clusters: &[Cluster], with_diffs: bool) ->
     let gist = writes.iter().flatten().map(|it| digest(&(it.cluster, it.manifest, it.action, &it.reason)));
     let digest = digest(&(Vec::from_iter(gist), Vec::from_iter(clusters.iter().map(pause::describe))));
     if with_diffs {
-        join_all(writes.iter_mut().map(|own| stored.compare(own))).await;
+        join_all(writes.iter_mut().map(|own| stored.try_out(own))).await;
     }
     let forecast = resumption::forecast(&stored.world, clusters, writes.into_iter().flatten().collect(), with_diffs);
     Ok(Waiting { forecast, digest })
@@ -41,8 +41,8 @@ pub async fn waiting(client: &Client, clusters: &[Cluster], with_diffs: bool) ->
 
 impl Stored {
     /// For one member's writes. It stops at the first that gets no answer, so a member that hangs is waited for once.
-    async fn compare(&self, writes: &mut [Write<'_>]) {
-        let Some(member) = writes.first().and_then(|write| self.member(write.cluster)) else { return };
+    async fn try_out(&self, writes: &mut [Write<'_>]) {
+        let Some(member) = self.member(writes.first().map_or("", |write| write.cluster)).await else { return };
         let reads = writes.iter_mut().filter(|write| write.action == Action::Change).map(async |write| {
             let manifest = write.manifest;
             let Some(kind) = self.served.resolve(manifest.api_version(), manifest.kind()) else { return true };

@@ -15,7 +15,7 @@ use flotilla_runtime::{
     discovery::{self, Discovery},
     watch,
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{
     sync::Notify,
@@ -30,7 +30,7 @@ const LOOK: Duration = Duration::from_secs(5);
 const LOOK_WHILE_LOADING: Duration = Duration::from_millis(50);
 const REDISCOVERY: Duration = Duration::from_secs(15);
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Report {
     #[serde(flatten)]
     pub overview: Overview,
@@ -128,6 +128,10 @@ impl Watches {
             Some(failure) => bail!(failure),
             None => Ok(Self { is_stale: this.is_ahead_of_etcd().await, ..this }),
         }
+    }
+
+    pub fn served(&self) -> &Discovery {
+        &self.served.0
     }
 
     pub async fn changed(&self) {

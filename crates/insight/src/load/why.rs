@@ -10,51 +10,48 @@ use flotilla_plan::{
 use flotilla_runtime::{Client, Selection, builtin};
 use serde_json::Value;
 
-use super::stored::{Stored, list, templates};
+use super::stored::{Named, Stored, identify, list, templates};
 use crate::explain::{Clues, Explanation, explain, explain_cluster};
 
-/// `kind` is as a user would type it: it may be a short name, and may end in a group.
-pub async fn why(client: &Client, kind: &str, namespace: &str, name: &str) -> Result<Explanation> {
-    let mut stored = Stored::read(client, namespace).await?;
-    let resource = stored.served.named(kind).cloned();
-    let resource =
-        resource.with_context(|| format!("the control plane has no kind {kind:?}; see `kubectl api-resources`"))?;
-    let id =
-        Identity::new(&resource.api_version(), &resource.kind, if resource.namespaced { namespace } else { "" }, name);
+impl Stored {
+    pub async fn why(&mut self, object: &Named) -> Result<Explanation> {
+        let (client, name) = (&self.client.clone(), object.name.as_str());
+        let (resource, id) = identify(&self.served, object, &self.namespace)?;
 
-    if (&resource.group, &resource.kind) == (&resources::CLUSTER.group, &resources::CLUSTER.kind) {
-        let cluster = stored.world.clusters.get(name).with_context(|| format!("there is no cluster {name}"))?;
-        return Ok(explain_cluster(cluster));
-    }
+        if (&resource.group, &resource.kind) == (&resources::CLUSTER.group, &resources::CLUSTER.kind) {
+            let cluster = self.world.clusters.get(name).with_context(|| format!("there is no cluster {name}"))?;
+            return Ok(explain_cluster(cluster));
+        }
 
-    // It travels in the version that its policy names.
-    let binding = stored.world.bindings.get(&id).cloned();
-    let bound = binding.as_ref().and_then(|it| stored.served.resolve(&it.spec.resource.api_version, &id.kind));
-    let template = templates(client, bound.map_or(&resource, |bound| &bound.resource), &id).await?;
-    let template = template
-        .into_iter()
-        .find(|it| it.name() == name)
-        .with_context(|| format!("the control plane has no {id}; check the name and the namespace"))?;
-    let works = list(client, &resources::WORK, "", works_of(&id, binding.as_deref()));
-    let (works, warning) = tokio::try_join!(works, latest_warning(client, &template))?;
-    stored.put(works)?;
-    stored.read_rollouts(namespace, &record::selector_for(&id), content::is_secret_kind(&id)).await?;
-    stored.read_definitions(&[id]).await?;
-    if binding.is_none() {
-        // A policy in the wrong namespace is a near miss, for a user who may see it.
-        stored.put(list(client, &resources::POLICY, "", Selection::all()).await.unwrap_or_default())?;
-    }
+        // It travels in the version that its policy names.
+        let binding = self.world.bindings.get(&id).cloned();
+        let bound = binding.as_ref().and_then(|it| self.served.resolve(&it.spec.resource.api_version, &id.kind));
+        let template = templates(client, bound.map_or(&resource, |bound| &bound.resource), &id).await?;
+        let template = template
+            .into_iter()
+            .find(|it| it.name() == name)
+            .with_context(|| format!("the control plane has no {id}; check the name and the namespace"))?;
+        let works = list(client, &resources::WORK, "", works_of(&id, binding.as_deref()));
+        let (works, warning) = tokio::try_join!(works, latest_warning(client, &template))?;
+        self.put(works)?;
+        self.read_rollouts(&record::selector_for(&id), content::is_secret_kind(&id)).await?;
+        self.read_definitions(&[id]).await?;
+        if binding.is_none() && self.view.is_none() {
+            // A policy in the wrong namespace is a near miss, for a user who may see it.
+            self.put(list(client, &resources::POLICY, "", Selection::all()).await.unwrap_or_default())?;
+        }
 
-    let mut clues = Clues { warning, ..Clues::default() };
-    let mut story = explain(&stored.world, &template, &clues);
-    clues.symptoms = stored.read_symptoms(&story.ailing, &template).await;
-    if stored.read_room(&story.estimated).await || !clues.symptoms.is_empty() {
-        story = explain(&stored.world, &template, &clues);
+        let mut clues = Clues { warning, ..Clues::default() };
+        let mut story = explain(&self.world, &template, &clues);
+        clues.symptoms = self.read_symptoms(&story.ailing, &template).await;
+        if self.read_room(&story.estimated).await || !clues.symptoms.is_empty() {
+            story = explain(&self.world, &template, &clues);
+        }
+        Ok(Explanation { unknown: self.unknown.clone(), ..story })
     }
-    Ok(Explanation { unknown: stored.unknown, ..story })
 }
 
-fn works_of(id: &Identity, binding: Option<&Binding>) -> Selection {
+pub(super) fn works_of(id: &Identity, binding: Option<&Binding>) -> Selection {
     let by_id = |binding: &Binding| {
         let key = bind::id_label(binding);
         Some(Selection::labels(format!("{key}={}", binding.metadata.label(key)?)))

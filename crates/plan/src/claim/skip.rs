@@ -106,6 +106,9 @@ fn is_planes_own(object: &Value) -> bool {
         let is_marked = [label::REGISTERED, label::AUTOMANAGED].iter().any(|mark| object.label(mark).is_some());
         return is_marked && !api_service::is_for_members(object);
     }
+    if kind == "ClusterRole" {
+        return object.label(label::REGISTERED).is_some();
+    }
     matches!(object.namespace(), "kube-system" | "kube-public")
         && (object.label("kubernetes.io/bootstrapping").or(object.label(label::SYSTEM)).is_some()
             || (kind == "Secret" && name.starts_with("bootstrap-token-"))

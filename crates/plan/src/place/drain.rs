@@ -40,6 +40,29 @@ pub fn may_use((user, its_role): (&Identity, Role), (used, role): (&Identity, Ro
     its_role < role && (role == Role::Daemon || ["", &user.namespace].contains(&&*used.namespace))
 }
 
+pub fn is_cordon(taint: &Taint) -> bool {
+    taint.key == taint::UNSCHEDULABLE && taint.effect == Taint::NO_SCHEDULE
+}
+
+pub fn cordoned(taints: &[Taint]) -> Vec<Taint> {
+    let cordon = Taint { key: taint::UNSCHEDULABLE.into(), effect: Taint::NO_SCHEDULE.into(), ..Taint::default() };
+    taints.iter().cloned().chain((!taints.iter().any(is_cordon)).then_some(cordon)).collect()
+}
+
+pub fn drained(taints: &[Taint], leave_data: bool) -> Vec<Taint> {
+    let (mut taints, value) = (cordoned(taints), if leave_data { taint::LEAVE_DATA } else { "" });
+    if !taints.iter().any(is_drain) {
+        taints.push(Taint { key: taint::DRAINING.into(), effect: Taint::NO_EXECUTE.into(), ..Taint::default() });
+    }
+    taints.iter_mut().filter(|it| is_drain(it)).for_each(|it| it.value = value.into());
+    taints
+}
+
+/// Without the cordon, and without the drain.
+pub fn uncordoned(taints: &[Taint]) -> Vec<Taint> {
+    taints.iter().filter(|it| !is_cordon(it) && !is_drain(it)).cloned().collect()
+}
+
 pub fn is_drain(taint: &Taint) -> bool {
     taint.key == taint::DRAINING && taint.effect == Taint::NO_EXECUTE
 }

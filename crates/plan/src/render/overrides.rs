@@ -21,6 +21,7 @@ use serde_json::Value;
 use self::variables::Fault;
 use crate::claim::selector::{self, Specificity};
 use crate::place::affinity;
+use crate::tenant::Guard;
 
 /// An object's annotations may total 256 KiB, and a Work carries two of these.
 const MAX_ANNOTATION_BYTES: usize = 64 * 1024;
@@ -95,7 +96,10 @@ pub fn apply(
                 let object = edited.get_or_insert_with(|| manifest.clone());
                 let filled = policy.spec.flotilla.variables.then(|| variables::fill(policy, overriders, cluster));
                 let filled = filled.transpose().map_err(|fault| Failure::from(fault).within(policy, index))?;
+                let guard = Guard::of(object).filter(|it| !it.is_named_by(&policy.spec.resource_selectors));
+                let guarded = guard.filter(|_| !scope.is_empty()).map(|_| object.clone());
                 run(object, filled.as_ref().unwrap_or(overriders)).map_err(|failure| failure.within(policy, index))?;
+                guarded.into_iter().for_each(|before| keep_only_marks(object, before));
                 log.push(AppliedRule { policy_name: policy.metadata.name.clone(), overriders: overriders.clone() });
             }
         }
@@ -104,6 +108,15 @@ pub fn apply(
         *manifest = edited;
     }
     Ok(applied)
+}
+
+/// Takes back every edit but those to labels and annotations.
+fn keep_only_marks(object: &mut Value, before: Value) {
+    let mut edited = std::mem::replace(object, before);
+    for path in [["metadata", "labels"], ["metadata", "annotations"]] {
+        object.remove_at(&path);
+        edited.remove_at(&path).into_iter().for_each(|marks| object.set_at(&path, marks));
+    }
 }
 
 /// The policies that [`apply`] could use on a template, with nothing that makes no difference to it.

@@ -1,15 +1,10 @@
 //! An operator's rights, and asking the server which of them it has.
 
-use flotilla_object::ApiResource;
 use futures::future::try_join_all;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{ApiError, Client, manifest::strings};
-
-static ACCESS_REVIEW: ApiResource =
-    ApiResource::cluster_scoped("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
 
 /// Rules made by [`rule`], by where they apply.
 pub struct Rules {
@@ -62,29 +57,11 @@ async fn lack(client: &Client, rule: &PolicyRule, namespace: &str) -> Result<Opt
         .map(|list| list.iter().flatten().next().map_or("", String::as_str));
     let mut denied = Vec::new();
     for verb in &rule.verbs {
-        if !is_allowed(client, verb, [group, resource], namespace, name).await? {
+        if !client.may(verb, [group, resource], namespace, name).await? {
             denied.push(verb.clone());
         }
     }
     let missing = json!(PolicyRule { verbs: denied.clone(), ..rule.clone() });
     let role = if namespace.is_empty() { "ClusterRole".into() } else { format!("Role in the namespace {namespace}") };
     Ok((!denied.is_empty()).then(|| format!("cannot {} {resource}: add {missing} to its {role}", denied.join(", "))))
-}
-
-/// An empty `namespace` or `name` means any.
-pub async fn is_allowed(
-    client: &Client,
-    verb: &str,
-    [group, resource]: [&str; 2],
-    namespace: &str,
-    name: &str,
-) -> Result<bool, ApiError> {
-    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-    let [group, resource, subresource, verb, namespace, name] =
-        [group, resource, subresource, verb, namespace, name].map(|text| Some(text.into()));
-    let attributes = ResourceAttributes { group, resource, subresource, verb, namespace, name, ..Default::default() };
-    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
-    let review = SelfSubjectAccessReview { spec, ..Default::default() };
-    let answer: Value = client.api(&ACCESS_REVIEW, "").create(&review).await?;
-    Ok(answer["status"]["allowed"] == true)
 }

@@ -218,6 +218,14 @@ impl Run {
         outcome
     }
 
+    #[track_caller]
+    pub fn exits(mut self, code: i32) -> Outcome {
+        let output = self.0.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(code), "{:?}\n{stdout}{stderr}", self.0.get_args());
+        Outcome { stdout, stderr }
+    }
+
     /// Whether it succeeded, and what it printed.
     pub fn outcome(mut self) -> (bool, Outcome) {
         let output = self.0.output().unwrap();
@@ -242,6 +250,18 @@ impl Run {
 }
 
 impl Outcome {
+    /// Requires `text` to be on neither output.
+    #[track_caller]
+    pub fn hides(&self, text: &str) -> &Self {
+        assert!(
+            ![&self.stdout, &self.stderr].iter().any(|it| it.contains(text)),
+            "{text:?} is in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
     /// Requires `text` on standard output, however it is aligned.
     #[track_caller]
     pub fn says(&self, text: &str) -> &Self {
