@@ -6,6 +6,8 @@
 mod compare;
 mod execute;
 #[cfg(test)]
+mod extensions;
+#[cfg(test)]
 mod inherited;
 pub mod mask;
 mod member;

@@ -89,3 +89,34 @@ impl Fence {
         self.tenants().all(|own| other.tenants().any(|theirs| own == theirs))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_user_reads_discovery_and_their_namespace_but_no_secret() {
+        let outcome = |path: &str| readable("shop", &Vec::from_iter(path.split('/'))).map(|it| it.is_some()).ok();
+        for path in ["version", "api", "api/v1", "apis", "apis/apps/v1"] {
+            assert_eq!(outcome(path), Some(false), "{path}");
+        }
+        for path in
+            ["api/v1/namespaces/shop/pods", "api/v1/namespaces/shop/pods/a/log", "apis/a/v1/namespaces/shop/secrets/b"]
+        {
+            assert_eq!(outcome(path), Some(true), "{path}");
+        }
+        let within =
+            ["secrets", "secrets/", "secrets/a", "pods/a/exec", "pods/a/log/more", "services/a/proxy", "status", ""];
+        let others = [
+            "metrics",
+            "api/v1/pods",
+            "api/v1/nodes",
+            "api/v1/namespaces/bank/pods",
+            "api/v1/watch/namespaces/shop/pods",
+        ];
+        for path in within.map(|it| format!("api/v1/namespaces/shop/{it}")).into_iter().chain(others.map(String::from))
+        {
+            assert_eq!(outcome(&path), None, "{path}");
+        }
+    }
+}

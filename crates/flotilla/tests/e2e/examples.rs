@@ -13,6 +13,7 @@ use crate::harness::{Fleet, block_on};
 const PAGES: &[&str] = &[
     "autoscaling",
     "dependencies",
+    "drift",
     "estimation",
     "failover",
     "interpreters",
@@ -23,6 +24,7 @@ const PAGES: &[&str] = &[
     "rollouts",
     "scheduling",
     "search",
+    "tenants",
     "third-party",
     "workload-affinity",
 ];

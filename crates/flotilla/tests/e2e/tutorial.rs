@@ -26,6 +26,26 @@ fn the_canary_guide_approves_from_a_pipeline_and_prints_what_the_page_shows() {
     follow(include_str!("../../../../docs/canary.md"), "approved by system:serviceaccount:");
 }
 
+#[test]
+fn the_guide_to_adopting_an_application_restarts_no_pod() {
+    follow(include_str!("../../../../docs/adopting.md"), "The same pods run");
+}
+
+#[test]
+fn the_guide_to_a_hot_fix_keeps_it_until_the_template_has_it() {
+    follow(include_str!("../../../../docs/hot-fix.md"), "its copy is held");
+}
+
+#[test]
+fn the_guide_to_maintenance_drains_a_cluster_and_brings_its_work_back() {
+    follow(include_str!("../../../../docs/maintenance.md"), "member1 is drained");
+}
+
+#[test]
+fn the_guide_to_onboarding_keeps_a_team_on_its_clusters() {
+    follow(include_str!("../../../../docs/onboarding.md"), "It belongs to the Tenant payments");
+}
+
 /// `point` is what the page is there to show.
 fn follow(page: &'static str, point: &str) {
     // The page keeps its installation in `fleet`, which is where the sandbox looks when it cleans up.

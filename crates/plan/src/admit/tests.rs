@@ -155,3 +155,30 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn our_own_fields_are_refused_where_they_could_have_no_effect() {
+    let divided = "placement: {replicaScheduling: {replicaSchedulingType: Divided}}";
+    for (own, more, expected) in [
+        ("perCluster: {minReplicas: 1}", "", &["spec.flotilla.perCluster"][..]),
+        ("distinctOrdinals: true", "", &["spec.flotilla.distinctOrdinals"]),
+        ("perCluster: {minReplicas: 3, maxReplicas: 2}", divided, &["spec.flotilla.perCluster.maxReplicas"]),
+        ("perCluster: {minReplicas: 2, maxReplicas: 2}, distinctOrdinals: true", divided, &[]),
+        ("prefer: {label: 'a b'}", "", &["spec.flotilla.prefer.label"]),
+        ("failback: {afterSeconds: -1}", "", &["spec.flotilla.failback.afterSeconds"]),
+        ("failback: {}", "failover: {cluster: {purgeMode: Directly}}", &["spec.flotilla.failback"]),
+        ("preempt: true", "", &["spec.flotilla.preempt"; 2]),
+        ("drift: {ignoreFields: ['/spec/*/a', spec]}", "", &["spec.flotilla.drift.ignoreFields[1]"]),
+    ] {
+        assert_eq!(
+            fields(&admitted(policy(&format!("flotilla: {{{own}}}, {more}")), None).problems),
+            expected,
+            "{own}"
+        );
+    }
+    for (spec, expected) in
+        [("clusters: {}", "spec.namespaces"), ("namespaces: [A], clusters: {}", "spec.namespaces[0]")]
+    {
+        assert_eq!(fields(&admitted(object("Tenant", &format!("spec: {{{spec}}}")), None).problems), [expected]);
+    }
+}

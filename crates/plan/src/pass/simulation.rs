@@ -36,6 +36,11 @@ fn rollouts_keep_to_their_gates() {
     run_all(Fleet::staged, || moves::staged_story().boxed(), Fleet::see_through);
 }
 
+#[test]
+fn drains_tenants_and_failback_are_safe_and_settle() {
+    run_all(Fleet::running, || moves::maintenance_story().boxed(), Fleet::settle);
+}
+
 type Stories = fn() -> BoxedStrategy<Vec<moves::Move>>;
 type Ending = fn(&mut Fleet) -> checks::Verdict;
 

@@ -1,7 +1,7 @@
 //! `drain`, `uncordon --rebalance` and `rebalance`, and what else needs a fleet of its own. `member3` is a pull member.
 
 use anyhow::ensure;
-use flotilla_object::ObjectExt;
+use flotilla_object::{ObjectExt, Quantity};
 
 use super::{everything, on, with_image};
 use crate::harness::manifests::deployment;
@@ -121,6 +121,35 @@ fn an_agent_reports_drift_and_honours_a_sync() {
     fleet.flotilla("sync deploy/web -n edge").succeeds();
     member.check("Deployment", "web", &with_image("web:1")).unwrap();
     team.end();
+}
+
+#[test]
+fn a_workload_of_higher_priority_gets_its_room_when_another_has_moved() {
+    let fleet = FLEET.turn();
+    let nodes = fleet.member(1).list("Node");
+    let cores = Quantity::from_json(&nodes[0]["status"]["allocatable"]["cpu"]).unwrap().to_string();
+    let large = |name: &str, replicas| {
+        let resources =
+            format!("name: app, resources: {{requests: {{cpu: {}m}}}},", cores.parse::<u32>().unwrap() * 600);
+        deployment(name, replicas, "app:1").replace("name: app,", &resources)
+    };
+    let packed = |clusters: &str| {
+        on(clusters).replace("placement: {", "placement: {replicaScheduling: {replicaDivisionPreference: Aggregated}, ")
+    };
+    let low = Team::new(&fleet, "low", &[&large("filler", nodes.len() as u32), &everything(&packed("member1"))]);
+    low.0.expect_ready("filler", &[nodes.len() as i64]);
+    low.0.apply(&everything(&packed("member1, member2")));
+    low.0.expect_condition("PropagationPolicy", "all", "Ready", true, "");
+
+    fleet.plane.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 100}");
+    let priority = "schedulePriority: {priorityClassSource: KubePriorityClass, priorityClassName: high}";
+    let policy = everything(&format!("flotilla: {{preempt: true}}, {priority}, {}", packed("member1")));
+    let high = Team::new(&fleet, "high", &[&large("urgent", 1), &policy]);
+    high.0.expect_ready("urgent", &[1]);
+    fleet.member(2).within("low").check("Deployment", "filler", "{status: {readyReplicas: 1}}").unwrap();
+    low.0.expect_event("filler", "high/urgent");
+    fleet.flotilla("why deploy/filler -n low").succeeds().says("high/urgent");
+    [low, high].into_iter().for_each(Team::end);
 }
 
 #[test]

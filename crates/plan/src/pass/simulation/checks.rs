@@ -11,7 +11,7 @@ use super::{
     fleet::Fleet,
     moves::{Move, Object},
 };
-use crate::{apply::removal::Cause, claim::bind};
+use crate::{apply::removal::Cause, claim::bind, place::drain};
 
 pub type Verdict = TestCaseResult;
 
@@ -113,6 +113,7 @@ impl Fleet {
             if !binding.status.conditions.is_true(condition::SCHEDULED) {
                 prop_assert!(
                     self.server.clusters.len() < 3
+                        || self.server.tenant.is_some()
                         || self.server.clusters.values().any(|it| !it.spec.taints.is_empty()),
                     "{object:?} is not scheduled"
                 );
@@ -126,6 +127,11 @@ impl Fleet {
             let (targets, replicas) = (bind::targets(binding), template["spec"]["replicas"].as_i64().unwrap());
             let stray = copies.keys().filter(is_stray).find(|name| !targets.contains(name));
             prop_assert_eq!(stray, None, "{:?} has a copy where it is not placed", object);
+            let fence = self.cache.fence("shop");
+            let barred = targets.iter().find(|name| !fence.allows(&self.server.clusters[**name]));
+            prop_assert_eq!(barred, None, "{:?} is placed outside its Tenant", object);
+            let drained = targets.iter().find(|name| drain::is_draining(&self.server.clusters[**name]));
+            prop_assert!(object == Object::Db || drained.is_none(), "{object:?} stays on {drained:?}");
             let mut shares = Vec::new();
             for name in targets {
                 prop_assert_eq!(

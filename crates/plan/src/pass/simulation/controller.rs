@@ -28,6 +28,7 @@ impl Fleet {
             Watch::Policies => {
                 cache.policies = server.policy.iter().map(|it| (Default::default(), it.clone())).collect();
                 cache.overrides = server.site.iter().map(|it| (Default::default(), it.clone())).collect();
+                cache.tenants = server.tenant.iter().map(|it| (Default::default(), it.clone())).collect();
                 let policy = server.rollout.clone();
                 policy.into_iter().for_each(|policy| self.cache_rollout(policy));
             }

@@ -14,7 +14,7 @@ use super::{
     moves::{CLUSTERS, Move, Object, Watch},
     server::{Server, delete},
 };
-use crate::{settings::Settings, world::World};
+use crate::{place::drain, settings::Settings, world::World};
 
 const MOST_ROUNDS: usize = 80;
 /// Longer than any timer of a pass, so that a round which writes nothing is the last that could.
@@ -71,6 +71,23 @@ impl Fleet {
                 let is_on =
                     server.clusters.get(cluster).is_some_and(|it| it.spec.taints.iter().any(|it| it.key == "out"));
                 self.taint(cluster, "out", Taint::NO_EXECUTE, !is_on);
+            }
+            Move::Drain(name) => {
+                if let Some(cluster) = server.clusters.get_mut(name) {
+                    let (taints, ends) = (&cluster.spec.taints, drain::is_draining(cluster));
+                    cluster.spec.taints = if ends { drain::uncordoned(taints) } else { drain::drained(taints, false) };
+                }
+            }
+            Move::Tenant(ref clusters) => {
+                let spec = json!({"namespaces": ["shop"], "clusters": {"clusterNames": clusters}});
+                server.tenant = Some(Arc::new(from_value(json!({"metadata": {"name": "t"}, "spec": spec})).unwrap()));
+            }
+            Move::Extend(floor) => {
+                let revision = server.write().unwrap();
+                if let Some(policy) = server.policy.as_mut().map(Arc::make_mut) {
+                    let own = json!({"failback": {"afterSeconds": 5}, "perCluster": {"minReplicas": floor}});
+                    (policy.spec.flotilla, policy.metadata.resource_version) = (from_value(own).unwrap(), revision);
+                }
             }
             Move::Outage(cluster) => self.members.entry(cluster).or_default().is_down ^= true,
             Move::Membership(cluster) => match server.clusters.get_mut(cluster) {

@@ -69,6 +69,12 @@ pub enum Move {
     DeleteWork(Object, &'static str),
     /// Puts a NoExecute taint on, or takes it off.
     Taint(&'static str),
+    /// Starts a drain, or ends it.
+    Drain(&'static str),
+    /// Puts the namespace under a Tenant that allows these clusters.
+    Tenant(Vec<&'static str>),
+    /// Has the policy, as it now is, ask for failback and for this floor.
+    Extend(i32),
     /// The member stops answering, or answers again.
     Outage(&'static str),
     /// It leaves, or a new and empty cluster of that name joins.
@@ -150,8 +156,24 @@ pub fn staged_story() -> impl Strategy<Value = Vec<Move>> {
 }
 
 pub fn story() -> impl Strategy<Value = Vec<Move>> {
-    let (object, cluster) = (|| select(&Object::ALL[..]), || select(&CLUSTERS[..]));
+    prop::collection::vec(everyday_step(), 0..50)
+}
+
+pub fn maintenance_story() -> impl Strategy<Value = Vec<Move>> {
     let step = prop_oneof![
+        3 => select(&CLUSTERS[..]).prop_map(Move::Drain),
+        1 => select(&CLUSTERS[..]).prop_map(Move::Taint),
+        1 => prop::sample::subsequence(&CLUSTERS[..], 1..=3).prop_map(Move::Tenant),
+        2 => (0..3).prop_map(Move::Extend),
+        3 => (1..4_usize).prop_map(Move::Flow),
+        15 => everyday_step(),
+    ];
+    prop::collection::vec(step, 0..25)
+}
+
+fn everyday_step() -> impl Strategy<Value = Move> {
+    let (object, cluster) = (|| select(&Object::ALL[..]), || select(&CLUSTERS[..]));
+    prop_oneof![
         4 => (object(), 0..3_u8, 1..7).prop_map(|(object, version, replicas)| Move::Apply { object, version, replicas }),
         1 => object().prop_map(Move::Delete),
         5 => (prop::sample::subsequence(&CLUSTERS[..], 1..=3), any::<bool>())
@@ -169,6 +191,5 @@ pub fn story() -> impl Strategy<Value = Vec<Move>> {
         3 => cluster().prop_map(Move::Pods),
         2 => Just(Move::Housekeeping),
         6 => prop::sample::subsequence(&Watch::ALL[..], 0..=2).prop_map(|lagging| Move::Round { lagging }),
-    ];
-    prop::collection::vec(step, 0..50)
+    ]
 }

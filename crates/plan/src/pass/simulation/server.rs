@@ -30,6 +30,7 @@ pub struct Server {
     pub templates: BTreeMap<Object, Arc<Value>>,
     pub policy: Option<Arc<Policy>>,
     pub site: Option<Arc<OverridePolicy>>,
+    pub tenant: Option<Arc<flotilla_api::tenant::Tenant>>,
     pub rollout: Option<Arc<RolloutPolicy>>,
     pub history: Option<Arc<History>>,
     pub actions: Vec<RolloutAction>,

@@ -1,5 +1,6 @@
 //! A small fleet and one binding, scheduled and stored as the controller would.
 
+mod bounds;
 mod division;
 mod ledger;
 mod placement;

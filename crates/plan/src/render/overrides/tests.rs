@@ -157,3 +157,20 @@ fn a_large_override_is_recorded_by_name() {
     let (_, applied) = run(pod(), &[&policy]).unwrap();
     assert_eq!(applied.annotations(), [(APPLIED_OVERRIDES, r#"[{"policyName":"p","overriders":{}}]"#.to_owned())]);
 }
+
+#[test]
+fn a_namespaces_bounds_are_only_labelled_by_an_override_that_does_not_name_their_kind() {
+    let edits =
+        [("/spec/hard", json!("lifted")), ("/metadata/finalizers", json!(["x"])), ("/metadata/labels/a", json!("b"))];
+    let plaintext = edits.map(|(path, value)| json!({"operator": "add", "path": path, "value": value}));
+    let named = json!([{"apiVersion": "v1", "kind": "ResourceQuota"}]);
+    let any = json!([{"apiVersion": "*", "kind": "*"}]);
+    for (namespace, selectors, lifts) in
+        [("shop", json!([]), false), ("shop", any, false), ("shop", named, true), ("", json!([]), true)]
+    {
+        let spec = json!({"resourceSelectors": selectors, "overrideRules": [{"overriders": {"plaintext": plaintext}}]});
+        let (quota, _) = run(object("v1", "ResourceQuota", json!({})), &[&policy(namespace, "p", spec)]).unwrap();
+        let found = (quota["spec"]["hard"] == "lifted", quota["metadata"]["finalizers"].is_array(), quota.label("a"));
+        assert_eq!(found, (lifts, lifts, Some("b")), "{namespace} {selectors}");
+    }
+}
