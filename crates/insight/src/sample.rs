@@ -42,10 +42,10 @@ pub fn overriding(overriders: &str) -> String {
     )
 }
 
-/// A script here is the name of the field in `spec` that holds the replicas.
+/// A script here is the name of the field in `spec` that holds the replicas, or the dependencies.
 fn run(script: &str, question: &Question, _: Time) -> Result<Answer, String> {
     let mut object = question.object.clone();
-    if question.operation == Operation::Replicas {
+    if matches!(question.operation, Operation::Replicas | Operation::Dependencies) {
         return Answer::read(question, object["spec"][script].take(), Value::Null);
     }
     object["spec"][script] = json!(question.replicas);

@@ -2,6 +2,7 @@
 
 mod access;
 mod commands;
+mod extensions;
 mod faults;
 mod kinds;
 mod policies;

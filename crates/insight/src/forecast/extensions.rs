@@ -140,3 +140,26 @@ fn a_tenant_keeps_a_workload_and_its_dependencies_off_other_clusters() {
     assert_eq!([web(), settings].map(|id| sent(&sample, &id, "/metadata/namespace")), ["west=\"shop\""; 2]);
     assert!(story(&sample, &web()).contains("It belongs to the Tenant t, and may go to west"));
 }
+
+#[test]
+fn a_tenants_object_takes_no_dependency_out_of_another_namespace() {
+    let tenant = "{apiVersion: flotilla.io/v1alpha1, kind: Tenant, metadata: {name: t}, spec: {namespaces: [shop], clusters: {}}}";
+    let source = SETTINGS.replace("name: settings", "namespace: bank, name: settings");
+    let script = "target: {apiVersion: example.com/v1, kind: Cache}, customizations: {dependencyInterpretation: {luaScript: needs}}";
+    let user = "{apiVersion: example.com/v1, kind: Cache, metadata: {name: app},
+        spec: {needs: [{apiVersion: v1, kind: ConfigMap, namespace: bank, name: settings}]}}";
+    let all = policy("main", "propagateDeps: true").replace("apps/v1, kind: Deployment", "example.com/v1, kind: Cache");
+    let sample = Sample::new(&[&source, &own("ResourceInterpreterCustomization", "cache", script)]);
+    let copies = |sample: Sample| sample.then(&[user, &all]).world.works(&Identity::of(&parse(&source))).len();
+    assert_eq!([copies(sample.clone()), copies(sample.then(&[tenant]))], [2, 0]);
+}
+
+#[test]
+fn a_workload_fails_back_at_the_release_that_its_cluster_stands_at() {
+    let staged = "{apiVersion: flotilla.io/v1alpha1, kind: RolloutPolicy, metadata: {name: r}, spec: {stages: [{name: all, approval: Manual}]}}";
+    let main = policy("main", &format!("flotilla: {{failback: {{afterSeconds: 1}}}}, {HALVES}"));
+    let away = Sample::new(&[WEB, &main]).tainted(true).then(&[staged, &WEB.replace("web:1", "web:2")]);
+    let back = away.tainted(false).later(5);
+    assert!(placement(&back, &web()).contains("east"), "{}", story(&back, &web()));
+    assert!(!sent(&back, &web(), "/spec/template/spec/containers/0/image").contains("web:2"));
+}

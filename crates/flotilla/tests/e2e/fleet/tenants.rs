@@ -159,6 +159,9 @@ fn a_view_serves_no_write_and_nothing_beyond_its_namespace() {
         format!("{root}/clusters/member1/proxy/api/v1/namespaces/{namespace}/pods"),
         "/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-member1/works".into(),
         "/api/v1/namespaces/karmada-cluster/secrets".into(),
+        format!("{root}/clusters/*/proxy/api/v1/namespaces/{namespace}/pods"),
+        format!("/apis/search.karmada.io/v1alpha1/search/cache/api/v1/namespaces/{namespace}/pods"),
+        format!("/apis/search.karmada.io/v1alpha1/proxying/karmada/proxy/api/v1/namespaces/{namespace}/pods"),
     ] {
         assert_eq!(code(Method::GET, &path), 403, "{path}");
     }
@@ -191,6 +194,29 @@ fn nothing_that_a_tenant_writes_reaches_another_cluster_or_lifts_its_bounds() {
     admin.plane.apply(&overriding("{apiVersion: apps/v1, kind: Deployment}", "/metadata/namespace", "kube-system"));
     plane.expect_condition(BINDING, "web-deployment", "FullyApplied", false, "must keep its template's");
     admin.plane.delete("OverridePolicy", "own");
+
+    let neighbour = Fleet::shared();
+    neighbour.plane.apply(&[everything(&on("member3")), deployment("theirs", 1, "web:1")].join("\n---\n"));
+    let elsewhere = format!("kind: '*', namespace: {}", neighbour.plane.namespace);
+    admin.is_refused(&everything("").replace("kind: '*'", &elsewhere), "namespace");
+    admin
+        .is_refused("{apiVersion: flotilla.io/v1alpha1, kind: ClusterRolloutAction, metadata: {name: a}}", "forbidden");
+    admin.is_refused(
+        "{apiVersion: apps.karmada.io/v1alpha1, kind: WorkloadRebalancer, metadata: {name: a}}",
+        "forbidden",
+    );
+    admin.plane.apply(
+        "{apiVersion: autoscaling.karmada.io/v1alpha1, kind: FederatedHPA, metadata: {name: h},
+          spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: theirs}, minReplicas: 3, maxReplicas: 4}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}
+---
+{apiVersion: networking.karmada.io/v1alpha1, kind: MultiClusterService, metadata: {name: web},
+ spec: {types: [CrossCluster], providerClusters: [{name: member1}], consumerClusters: [{name: member3}]}}",
+    );
+    plane.expect_condition("FederatedHPA", "h", "AbleToScale", false, "theirs");
+    inside.expect("Service", "web", "{}");
+    neighbour.plane.check("Deployment", "theirs", "{spec: {replicas: 1}}").unwrap();
 
     // Nor does what the platform's own staff write by mistake.
     plane.patch(BINDING, "web-deployment", "{spec: {suspension: {scheduling: true}, clusters: [{name: member3}]}}");

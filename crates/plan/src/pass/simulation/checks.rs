@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_api::keys::{annotation, condition};
+use flotilla_api::{
+    keys::{annotation, condition},
+    policy::DriftMode,
+};
 use flotilla_object::{Conditions, ObjectExt};
 use proptest::{prop_assert, prop_assert_eq, prop_assert_ne, test_runner::TestCaseResult};
 use serde_json::Value;
 
 use super::{
     fleet::Fleet,
+    member::TAMPERED,
     moves::{Move, Object},
 };
 use crate::{apply::removal::Cause, claim::bind, place::drain};
@@ -138,6 +142,14 @@ impl Fleet {
                     copies.get(name).map(|copy| &copy["spec"]["template"]),
                     Some(&template["spec"]["template"])
                 );
+                if !copies[name]["spec"][TAMPERED].is_null() {
+                    let told = binding.status.conditions.of_type(condition::DRIFTED).filter(|it| it.is_true());
+                    let is_reported = binding.spec.flotilla.drift.mode == DriftMode::Report;
+                    prop_assert!(
+                        is_reported && told.is_some_and(|it| it.message.contains(name)),
+                        "{object:?} has drifted on {name}"
+                    );
+                }
                 shares.push(copies[name]["spec"]["replicas"].as_i64().unwrap());
                 self.check_dependencies(object, name)?;
             }

@@ -82,10 +82,13 @@ impl Fleet {
                 let spec = json!({"namespaces": ["shop"], "clusters": {"clusterNames": clusters}});
                 server.tenant = Some(Arc::new(from_value(json!({"metadata": {"name": "t"}, "spec": spec})).unwrap()));
             }
-            Move::Extend(floor) => {
+            Move::Tamper(object, cluster) => self.members.entry(cluster).or_default().tamper(object),
+            Move::Extend(floor, reports) => {
+                let drift = json!({"mode": if reports { "Report" } else { "Repair" }});
                 let revision = server.write().unwrap();
                 if let Some(policy) = server.policy.as_mut().map(Arc::make_mut) {
-                    let own = json!({"failback": {"afterSeconds": 5}, "perCluster": {"minReplicas": floor}});
+                    let own =
+                        json!({"drift": drift, "failback": {"afterSeconds": 5}, "perCluster": {"minReplicas": floor}});
                     (policy.spec.flotilla, policy.metadata.resource_version) = (from_value(own).unwrap(), revision);
                 }
             }

@@ -17,13 +17,16 @@ use super::{
 };
 use crate::{
     apply::{
-        self, Step, ownership,
+        self, Step, drift, ownership,
         removal::{self, Cause, Fate},
         retain,
     },
     interpret::{Builtin, Interpreter},
     render,
 };
+
+/// The field of a copy's spec that people edit.
+pub const TAMPERED: &str = "minReadySeconds";
 
 #[derive(Clone, Default)]
 pub struct Member {
@@ -36,6 +39,11 @@ pub struct Member {
 impl Member {
     pub fn ready(&self, object: Object) -> i64 {
         self.copies.get(&object).and_then(|copy| copy.int_at(&["status", "readyReplicas"])).unwrap_or(0)
+    }
+
+    pub fn tamper(&mut self, object: Object) {
+        self.copies.get_mut(&object).into_iter().for_each(|copy| copy["spec"][TAMPERED] = 5.into());
+        self.idle.clear();
     }
 
     /// Whether anything has changed.
@@ -110,7 +118,11 @@ impl Fleet {
         let (member, last) = (self.members.get_mut(cluster_of(work)).unwrap(), work.status.manifest_statuses.first());
         let (digest, is_suspended) =
             (apply::applied_digest(manifest, None), work.spec.suspend_dispatching == Some(true));
-        let answer = match apply::step(&Builtin, manifest, &digest, member.copies.get(&object), last, &[]).unwrap() {
+        let step = apply::step(&Builtin, manifest, &digest, member.copies.get(&object), last, &[]).unwrap();
+        let is_reported =
+            drift::restraint(work, &step, member.copies.get(&object), drift::was_applied(last, &digest)).is_some();
+        let answer = match step {
+            _ if is_reported => Some(Ok(())),
             Step::Keep | Step::Finished => Some(Ok(())),
             _ if is_suspended => None,
             Step::Create => {
@@ -127,7 +139,7 @@ impl Fleet {
             status: Builtin.reflect_status(copy).unwrap(),
             health: Builtin.health(copy).unwrap(),
             ..match answer {
-                Some(Ok(())) => ManifestStatus {
+                Some(Ok(())) if !is_reported => ManifestStatus {
                     applied_digest: digest,
                     accepted_digest: retain::fingerprint(manifest, copy),
                     ..Default::default()
@@ -140,7 +152,11 @@ impl Fleet {
         let looked = Condition::new(condition::DISPATCHING, !is_suspended, reason::DISPATCHING, "");
         let applied =
             answer.map(|it| Condition::new(condition::APPLIED, it.is_ok(), "R", it.err().unwrap_or_default()));
-        for condition in applied.into_iter().chain([looked]) {
+        let drifted = is_reported.then(|| Condition::new(condition::DRIFTED, true, "R", "it differs"));
+        if !is_reported {
+            status.conditions.unset(condition::DRIFTED);
+        }
+        for condition in applied.into_iter().chain(drifted).chain([looked]) {
             status.conditions.set(condition.at_generation(work.metadata.generation), self.server.now);
         }
         member.idle.extend((status == work.status).then(|| (object, work.metadata.resource_version.clone())));

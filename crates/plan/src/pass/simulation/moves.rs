@@ -73,8 +73,10 @@ pub enum Move {
     Drain(&'static str),
     /// Puts the namespace under a Tenant that allows these clusters.
     Tenant(Vec<&'static str>),
-    /// Has the policy, as it now is, ask for failback and for this floor.
-    Extend(i32),
+    /// Has the policy, as it now is, ask for failback and for this floor, and report drift or not.
+    Extend(i32, bool),
+    /// Somebody edits the copy on its member.
+    Tamper(Object, &'static str),
     /// The member stops answering, or answers again.
     Outage(&'static str),
     /// It leaves, or a new and empty cluster of that name joins.
@@ -164,7 +166,8 @@ pub fn maintenance_story() -> impl Strategy<Value = Vec<Move>> {
         3 => select(&CLUSTERS[..]).prop_map(Move::Drain),
         1 => select(&CLUSTERS[..]).prop_map(Move::Taint),
         1 => prop::sample::subsequence(&CLUSTERS[..], 1..=3).prop_map(Move::Tenant),
-        2 => (0..3).prop_map(Move::Extend),
+        2 => (0..3, any::<bool>()).prop_map(|(floor, reports)| Move::Extend(floor, reports)),
+        2 => (select(&[Object::Web, Object::Db][..]), select(&CLUSTERS[..])).prop_map(|(it, cluster)| Move::Tamper(it, cluster)),
         3 => (1..4_usize).prop_map(Move::Flow),
         15 => everyday_step(),
     ];
