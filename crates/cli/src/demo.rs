@@ -1,5 +1,7 @@
 //! `flotilla demo`.
 
+mod tour;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -32,19 +34,23 @@ const TIMEOUT: Duration = Duration::from_secs(90);
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   flotilla demo
+  flotilla demo --tour
   flotilla demo --dir ./demo --foreground")]
 pub struct Args {
+    /// Add a few applications, a drifted copy and a rollout that awaits approval, to look at in `flotilla ui`
+    #[arg(long)]
+    tour: bool,
     #[command(flatten)]
     up: up::Args,
 }
 
-pub async fn run(Args { mut up }: Args) -> Result<()> {
+pub async fn run(Args { mut up, tour }: Args) -> Result<()> {
     let members = *up.members.get_or_insert(MEMBERS);
     ensure!(
         members >= MEMBERS,
         "the demo needs {MEMBERS} members or more; for fewer, use `flotilla up --members {members}`"
     );
-    let steps = Steps::default();
+    let steps = Steps::terse();
     let running = up.start(&steps).await?;
     let plane = local::connect(&running.dir, PLANE).await?;
 
@@ -59,6 +65,11 @@ pub async fn run(Args { mut up }: Args) -> Result<()> {
     create(&plane, &ROLLOUT_POLICY, rollout, &steps).await?;
     running.unless_interrupted(wait::until("the first release", TIMEOUT, || has_release(&plane))).await?;
     step.done("propagated");
+    if tour {
+        let step = Step::begin(&steps, "The tour");
+        running.unless_interrupted(tour::stage(&plane, &running)).await?;
+        step.done("set up in the namespaces shop and payments");
+    }
 
     say(up::summary(&running));
     say(format_args!("\nThe PropagationPolicy {NAME} divides the Deployment {NAME} by weight:\n{}", table(&rows)));
@@ -75,7 +86,10 @@ pub async fn run(Args { mut up }: Args) -> Result<()> {
         "\nSend a bad image, see it stop at member1, and put it right:
   {kubectl} set image deployment/{NAME} {NAME}=fake/nginx
   {flotilla} rollout status {NAME} --watch
-  {kubectl} set image deployment/{NAME} {NAME}=nginx:1.27"
+  {kubectl} set image deployment/{NAME} {NAME}=nginx:1.27
+
+See it all in a browser:
+  {flotilla} ui"
     ));
     up.finish(&running, &steps).await
 }

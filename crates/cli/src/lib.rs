@@ -34,6 +34,7 @@ mod rollout;
 mod status;
 mod sync;
 mod terminal;
+mod ui;
 mod unjoin;
 mod up;
 mod verbs;
@@ -61,6 +62,7 @@ pub enum Command {
     #[command(flatten)]
     Pull(pull::Command),
     Status(status::Args),
+    Ui(ui::Args),
     Why(why::Args),
     Plan(plan::Args),
     Diff(diff::Args),
@@ -100,6 +102,7 @@ impl Command {
             Self::Migrate(args) => return migrate::run(args).await,
             Self::Verb(verb) => return verb.run().await,
             Self::Status(args) => status::run(args).await,
+            Self::Ui(args) => ui::run(args).await,
             Self::Sync(args) => sync::run(args).await,
             Self::Drain(args) => maintenance::drain::run(args).await,
             Self::Rebalance(args) => maintenance::rebalance::run(args).await,

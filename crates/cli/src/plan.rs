@@ -72,18 +72,20 @@ pub async fn run(args: Args) -> Result<bool> {
     Ok(forecast.differs())
 }
 
+pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
+    let objects = yaml::objects(bytes)?;
+    for (number, object) in (1..).zip(&objects) {
+        ensure!(!object.name().is_empty(), "object {number} has no metadata.name; give it one, as text");
+    }
+    Ok(objects)
+}
+
 fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Value>> {
     ensure!(paths.iter().filter(|path| inputs::is_stdin(path)).count() <= 1, "standard input can be read only once");
     let mut found = Vec::new();
     for path in paths {
         for file in inputs::files(path, recursive).with_context(|| format!("cannot read {}", path.display()))? {
-            found.extend(inputs::parse(&file, |bytes| {
-                let objects = yaml::objects(bytes)?;
-                for (number, object) in (1..).zip(&objects) {
-                    ensure!(!object.name().is_empty(), "object {number} has no metadata.name; give it one, as text");
-                }
-                Ok(objects)
-            })?);
+            found.extend(inputs::parse(&file, objects)?);
         }
     }
     ensure!(

@@ -1,8 +1,8 @@
 //! `flotilla rollout`: looks at a staged rollout, and acts on it.
 
-mod act;
+pub mod act;
 mod follow;
-mod print;
+pub mod print;
 
 use std::time::Duration;
 

@@ -99,9 +99,15 @@ fn paint(colour: u8, text: &str) -> String {
 pub struct Steps {
     area: MultiProgress,
     spinners: Mutex<BTreeMap<String, ProgressBar>>,
+    is_terse: bool,
 }
 
 impl Steps {
+    /// In plain lines, it tells of a step only when that has ended.
+    pub fn terse() -> Self {
+        Self { is_terse: true, ..Self::default() }
+    }
+
     fn line(&self, text: &str) {
         let _ = self.area.suspend(|| writeln!(io::stderr(), "{text}"));
     }
@@ -110,7 +116,9 @@ impl Steps {
 impl Progress for Steps {
     fn began(&self, step: &str) {
         if !is_live() {
-            return self.line(&format!("... {step}"));
+            return if !self.is_terse {
+                self.line(&format!("... {step}"))
+            };
         }
         let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());

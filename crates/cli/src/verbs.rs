@@ -3,14 +3,14 @@
 mod apply;
 mod catalog;
 mod describe;
-mod events;
+pub mod events;
 mod exec;
 mod get;
 mod kubectl;
 mod logs;
 pub mod manifests;
 mod pause;
-mod pods;
+pub mod pods;
 mod promote;
 mod refusal;
 mod resume;

@@ -5,6 +5,8 @@
 //! | Why is this object where it is? | [`load::why`] | [`explain`] |
 //! | What would these files change? | [`load::what_if`] | [`forecast`] |
 //! | What needs attention? | [`load::Status`] | [`overview`] |
+//! | What runs where? | [`load::Board`] | [`board`] |
+//! | What is each cluster given of this object? | [`load::dossier`] | [`dossier`] |
 //! | How do two releases differ? | [`load::release_diff`] | [`releases`] |
 //! | How do the copies differ from what they should be? | [`load::compare`] | [`comparison`] |
 //! | What would a drain or a rebalance move? | [`load::drain`], [`load::rebalance`] | [`maintenance`] |
@@ -14,7 +16,9 @@
 //! has `serve` answer through a [`load::View`]. The rest are pure functions, which take their decisions from
 //! [`flotilla_plan::pass`].
 
+pub mod board;
 pub mod comparison;
+pub mod dossier;
 pub mod explain;
 pub mod forecast;
 pub mod load;

@@ -1,6 +1,7 @@
 //! Reads from a control plane what a question needs, and asks it.
 
 mod ask;
+mod board;
 mod copies;
 mod estate;
 mod maintenance;
@@ -10,12 +11,14 @@ mod rollouts;
 mod stored;
 mod view;
 mod waiting;
+mod watched;
 mod watches;
 mod what_if;
 mod why;
 
 pub use self::{
-    ask::{Status, compare, members_in_view, release_diff, view_path, what_if, why},
+    ask::{Status, compare, dossier, members_in_view, release_diff, view_path, what_if, why},
+    board::{Board, Picture},
     estate::Estate,
     maintenance::{drain, rebalance},
     rehearsal::Manner,

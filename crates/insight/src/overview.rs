@@ -21,6 +21,7 @@ pub use flotilla_plan::report::trouble::Trouble;
 use flotilla_plan::{
     apply::removal,
     claim::{bind, skip::Skips},
+    place::drain,
     report::trouble,
 };
 use serde::{Deserialize, Serialize};
@@ -82,10 +83,12 @@ pub struct ClusterRow {
     pub name: String,
     pub mode: SyncMode,
     pub version: String,
+    pub region: String,
     pub ready: bool,
     /// Why it is not ready.
     pub message: Option<String>,
     pub cordoned: bool,
+    pub draining: bool,
     /// Since when and why nothing is written to it.
     pub paused: Option<String>,
     pub leaving: bool,
@@ -103,6 +106,13 @@ pub struct Usage {
     /// By pods that run or wait for a node.
     pub requested: Quantity,
     pub allocatable: Quantity,
+}
+
+impl Usage {
+    /// `None` if nothing is allocatable.
+    pub fn share(&self) -> Option<f64> {
+        Some(self.requested.as_f64() / self.allocatable.as_f64()).filter(|share| share.is_finite())
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -192,6 +202,8 @@ fn row(cluster @ Cluster { metadata, spec, status }: &Cluster, objects: usize) -
         name: metadata.name.clone(),
         mode: spec.sync_mode,
         version: status.kubernetes_version.clone(),
+        region: spec.region.clone(),
+        draining: drain::is_draining(cluster),
         ready,
         message: (!ready).then(|| readiness.map_or("it has not reported yet", |it| &it.message).into()),
         cordoned: spec.taints.iter().any(|it| it.key == taint::UNSCHEDULABLE),

@@ -11,7 +11,7 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("Members", &["join", "unjoin", "token", "register", "unregister"]),
     ("Maintain", &["cordon", "drain", "uncordon", "taint", "rebalance"]),
     ("Deploy", &["apply", "plan", "rollout", "sync", "promote", "interpret"]),
-    ("Look", &["status", "why", "diff", "get", "describe", "top", "logs", "events", "exec", "attach", "doctor"]),
+    ("Look", &["ui", "status", "why", "diff", "get", "describe", "top", "logs", "events", "exec", "attach", "doctor"]),
     ("Through kubectl", &["create", "delete", "edit", "patch", "label", "annotate", "explain"]),
     ("Servers", &["serve", "agent"]),
     ("Reference", &["api-resources", "api-versions", "options", "completion", "version"]),

@@ -19,8 +19,8 @@ use crate::{
 /// A promotion may wait a minute for edits to settle.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-pub async fn request(client: &Client, policy: &RolloutPolicy, spec: ActionSpec, output: Format) -> Result<()> {
-    let namespace = &policy.metadata.namespace;
+/// Gives the action with its answer.
+pub async fn submit(client: &Client, namespace: &str, spec: ActionSpec) -> Result<RolloutAction> {
     let kind = if namespace.is_empty() { &CLUSTER_ROLLOUT_ACTION } else { &ROLLOUT_ACTION };
     let (api, generate_name) = (client.api(kind, namespace), format!("{:?}-", spec.action).to_lowercase());
     let metadata = ObjectMeta { generate_name, ..ObjectMeta::named(namespace, "") };
@@ -33,10 +33,14 @@ pub async fn request(client: &Client, policy: &RolloutPolicy, spec: ActionSpec, 
     };
     let awaited = format!("the answer to the {} {name}, which still stands", kind.kind);
     let answered = wait::until(&awaited, PATIENCE, answer).await?;
-    let RolloutAction { spec, status, .. } = answered.with_context(|| format!("cannot read {awaited}"))?;
+    answered.with_context(|| format!("cannot read {awaited}"))
+}
+
+pub async fn request(client: &Client, policy: &RolloutPolicy, spec: ActionSpec, output: Format) -> Result<()> {
+    let RolloutAction { metadata, spec, status } = submit(client, &policy.metadata.namespace, spec).await?;
     let is_done = status.result == Some(ActionResult::Done);
     match output {
-        Format::Json => say(format_args!("{:#}", json!({"name": name, "spec": spec, "status": status}))),
+        Format::Json => say(format_args!("{:#}", json!({"name": metadata.name, "spec": spec, "status": status}))),
         Format::Text if is_done => say(harmless(&format!("{}: {}.", policy.title(), status.message))),
         Format::Text => {}
     }

@@ -36,23 +36,25 @@ pub fn status(policy: &RolloutPolicy, output: Format, style: Style) -> String {
     let mut lines = vec![format!("{}: {phase}", style.paint(Colour::Bold, &policy.title()))];
     lines.extend(status.conditions.of_type(condition::READY).map(|ready| one_line(&ready.message)));
 
-    let (rest, listed) = (Stage { name: REST.into(), ..Stage::default() }, &policy.spec.stages);
-    let has_rest = status.clusters.iter().any(|it| it.stage == REST) && listed.iter().all(|it| it.name != REST);
     let width = status.clusters.iter().map(|cluster| cluster.name.len()).max().unwrap_or_default();
-    for stage in listed.iter().chain(has_rest.then_some(&rest)) {
-        lines.push(format!(
-            "\n{}{}",
-            style.paint(Colour::Bold, &stage.name),
-            style.paint(Colour::Faint, &gates(stage, status))
-        ));
-        let own = Vec::from_iter(status.clusters.iter().filter(|cluster| cluster.stage == stage.name));
+    for (stage, gates) in stages(policy) {
+        let gates = if gates.is_empty() { String::new() } else { format!(" ({})", gates.join(", ")) };
+        lines.push(format!("\n{}{}", style.paint(Colour::Bold, &stage), style.paint(Colour::Faint, &gates)));
+        let own = Vec::from_iter(status.clusters.iter().filter(|cluster| cluster.stage == stage));
         lines.extend(own.is_empty().then(|| "  no cluster with any of the objects".into()));
         lines.extend(own.into_iter().map(|it| cluster(it, width, style)));
     }
     lines.join("\n")
 }
 
-fn gates(stage: &Stage, status: &RolloutStatus) -> String {
+/// The name of each, and its gates in words.
+pub fn stages(RolloutPolicy { spec, status, .. }: &RolloutPolicy) -> Vec<(String, Vec<String>)> {
+    let rest = Stage { name: REST.into(), ..Stage::default() };
+    let has_rest = status.clusters.iter().any(|it| it.stage == REST) && spec.stages.iter().all(|it| it.name != REST);
+    spec.stages.iter().chain(has_rest.then_some(&rest)).map(|it| (it.name.clone(), gates(it, status))).collect()
+}
+
+fn gates(stage: &Stage, status: &RolloutStatus) -> Vec<String> {
     let approvals = status.history.last().into_iter().flat_map(|newest| &newest.approvals);
     let approval = match approvals.into_iter().find(|it| it.stage == stage.name) {
         Some(approved) => Some(format!("approved by {}", one_line(&approved.by))),
@@ -64,10 +66,7 @@ fn gates(stage: &Stage, status: &RolloutStatus) -> String {
         stage.max_concurrent.as_ref().map(|most| format!("{} at a time", most.to_string().trim_matches('"'))),
         (stage.soak_seconds > 0).then(|| format!("soaks for {} s", stage.soak_seconds)),
     ];
-    match Vec::from_iter(gates.into_iter().flatten()).join(", ") {
-        none if none.is_empty() => none,
-        gates => format!(" ({gates})"),
-    }
+    gates.into_iter().flatten().collect()
 }
 
 fn cluster(
@@ -116,17 +115,18 @@ pub fn history(status: &RolloutStatus, output: Format) -> String {
     table(&Vec::from_iter([heading].into_iter().chain(status.history.iter().map(row))))
 }
 
+pub fn differences_as_json([from, to]: [i64; 2], differences: &[Difference]) -> Value {
+    let with_diff = |it: &Difference| {
+        let mut object = json!(it);
+        object["diff"] = diff(&it.before, &it.after).into();
+        object
+    };
+    json!({"from": from, "to": to, "objects": Vec::from_iter(differences.iter().map(with_diff))})
+}
+
 pub fn differences([from, to]: [i64; 2], differences: &[Difference], output: Format, style: Style) -> String {
     if output == Format::Json {
-        let with_diff = |it: &Difference| {
-            let mut object = json!(it);
-            object["diff"] = diff(&it.before, &it.after).into();
-            object
-        };
-        return format!(
-            "{:#}",
-            json!({"from": from, "to": to, "objects": Vec::from_iter(differences.iter().map(with_diff))})
-        );
+        return format!("{:#}", differences_as_json([from, to], differences));
     }
     let mut lines =
         vec![format!("From release {from} to {to}{}", if differences.is_empty() { ": no change" } else { "" })];

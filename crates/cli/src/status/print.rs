@@ -144,8 +144,8 @@ fn row(cluster: &ClusterRow) -> Vec<Cell> {
     cells
 }
 
-fn bar(Usage { requested, allocatable }: &Usage) -> Option<Cell> {
-    let share = Some(requested.as_f64() / allocatable.as_f64()).filter(|share| share.is_finite())?;
+fn bar(usage: &Usage) -> Option<Cell> {
+    let share = usage.share()?;
     let filled = ((share * BAR_WIDTH as f64).round() as usize).min(BAR_WIDTH);
     let colour = [(0.9, Colour::Red), (0.75, Colour::Yellow)].into_iter().find(|(from, _)| share >= *from);
     let text = format!("{}{} {:>3.0}%", "█".repeat(filled), "░".repeat(BAR_WIDTH - filled), share * 100.0);

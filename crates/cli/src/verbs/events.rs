@@ -102,7 +102,7 @@ async fn subjects(site: &Site, object: &load::Named, namespace: &str) -> Result<
 }
 
 /// Newer reporters leave `lastTimestamp` empty.
-fn last_seen(event: &Value) -> &str {
+pub fn last_seen(event: &Value) -> &str {
     let paths =
         [&["series", "lastObservedTime"][..], &["lastTimestamp"], &["eventTime"], &["metadata", "creationTimestamp"]];
     paths.iter().map(|path| event.str_at(path)).find(|time| !time.is_empty()).unwrap_or_default()

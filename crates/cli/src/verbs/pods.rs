@@ -86,7 +86,7 @@ fn fitness(pod: &Value) -> impl Ord + use<> {
 }
 
 /// A Service has a plain map where a workload has a label selector.
-fn selector_of(owner: &Value) -> Result<String> {
+pub fn selector_of(owner: &Value) -> Result<String> {
     let given = owner.at(&["spec", "selector"]).cloned().unwrap_or_default();
     let selector: LabelSelector = match serde_json::from_value(given.clone()) {
         Ok(match_labels) => LabelSelector { match_labels, ..LabelSelector::default() },

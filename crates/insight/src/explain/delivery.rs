@@ -6,7 +6,7 @@ use flotilla_api::{
     names::{self, Identity},
     work::Work,
 };
-use flotilla_object::{Conditions, ObjectExt};
+use flotilla_object::Conditions;
 use flotilla_plan::{
     apply::{drift, removal},
     claim::bind,
@@ -16,7 +16,6 @@ use flotilla_plan::{
     render::RenderError,
     report::verdict::{self, Delivery, Target},
 };
-use serde_json::Value;
 
 use super::{Case, Explanation, State, Step, cluster::resume, pause, sentence};
 
@@ -256,13 +255,6 @@ fn release(cluster: &str) -> String {
 }
 
 fn overridden(work: &Work) -> Vec<Step> {
-    let scopes = [(annotation::APPLIED_CLUSTER_OVERRIDES, "Cluster"), (annotation::APPLIED_OVERRIDES, "")];
-    let mut names = Vec::new();
-    for (key, scope) in scopes {
-        let listed: Vec<Value> =
-            work.metadata.annotation(key).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-        names.extend(listed.iter().map(|entry| format!("{scope}OverridePolicy {}", entry.str_at(&["policyName"]))));
-    }
-    names.dedup();
+    let names = crate::dossier::overrides_of(work);
     names.into_iter().map(|name| Step::new(State::Note, format!("overridden by {name}"))).collect()
 }

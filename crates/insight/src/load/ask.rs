@@ -19,7 +19,7 @@ use super::{
     view::{self, MOST_OBJECTS},
     watches::Watches,
 };
-use crate::{comparison::Comparison, explain::Explanation, forecast::Forecast, releases::Difference};
+use crate::{comparison::Comparison, dossier::Dossier, explain::Explanation, forecast::Forecast, releases::Difference};
 
 /// Between two questions of a status that is kept up to date.
 const POLL: Duration = Duration::from_secs(3);
@@ -48,7 +48,7 @@ impl Remote {
         Ok(has_view.then(|| Self { client: client.with_deadline(view::DEADLINE * 2), namespace: namespace.into() }))
     }
 
-    async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T> {
+    pub(super) async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T> {
         Ok(self.client.api(&VIEW, &self.namespace).create(&json!({"spec": question})).await?)
     }
 }
@@ -59,6 +59,13 @@ pub async fn why(client: &Client, object: Named, namespace: &str) -> Result<Expl
     };
     let (story, unknown) = remote.ask(Question::Why(object)).await?;
     Ok(Explanation { unknown, ..story })
+}
+
+pub async fn dossier(client: &Client, object: Named, namespace: &str) -> Result<Dossier> {
+    match Remote::unless(client, &[(&CLUSTER, ""), (&WORK, "")], namespace).await? {
+        Some(remote) => remote.ask(Question::Dossier(object)).await,
+        None => Stored::read(client, namespace).await?.dossier(&object).await,
+    }
 }
 
 /// What applying `objects` would do. Those that name no namespace are taken to be in `namespace`, or else the client's.

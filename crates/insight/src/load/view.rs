@@ -36,6 +36,7 @@ use super::{
     watches::Watches,
 };
 use crate::{
+    board::Sent,
     comparison::Comparison,
     forecast::{Forecast, Subject, Unknown},
     releases::Difference,
@@ -48,6 +49,8 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(30);
 #[serde(tag = "ask", rename_all = "camelCase")]
 pub enum Question {
     Why(Named),
+    Dossier(Named),
+    Sent,
     Status,
     Plan { objects: Vec<Value>, manner: Manner },
     Diff { object: Option<Named> },
@@ -79,6 +82,8 @@ impl View {
                     let story = self.stored_for(Some(&object)).await?.why(&object).await?;
                     json!((&story, &story.unknown))
                 }
+                Question::Dossier(object) => json!(self.stored_for(Some(&object)).await?.dossier(&object).await?),
+                Question::Sent => json!(self.sent().await?),
                 Question::Status => json!(self.status().await?),
                 Question::Plan { objects, manner } => json!(self.plan(objects, manner).await?),
                 Question::Diff { object } => json!(self.diff(object).await?),
@@ -139,6 +144,15 @@ impl View {
         overview.strays.retain(|it| it.object.namespace == self.namespace);
         self.sift(watches.served(), &mut overview.unselected, |it| it).await?;
         Ok(report)
+    }
+
+    async fn sent(&self) -> Result<Vec<Sent>> {
+        let mut stored = self.stored_for(None).await?;
+        stored.read_works().await?;
+        let works = stored.world.bindings.keys().flat_map(|id| stored.world.works(id));
+        let mut sent = Vec::from_iter(works.filter_map(Sent::of));
+        self.sift(&stored.served, &mut sent, |it| &it.object).await?;
+        Ok(sent)
     }
 
     async fn plan(&self, objects: Vec<Value>, manner: Manner) -> Result<Forecast> {

@@ -8,26 +8,27 @@ use std::{
 
 use anyhow::{Result, bail};
 use flotilla_api::{binding::Binding, cluster::Cluster, overrides::OverridePolicy, policy::Policy, resources};
-use flotilla_object::{ApiResource, ObjectExt, split_api_version};
+use flotilla_object::{ApiResource, split_api_version};
 use flotilla_plan::claim::{skip::Skips, wildcard};
 use flotilla_runtime::{
-    Client, Selection, Store, Stored, Task,
+    Client, Selection,
     discovery::{self, Discovery},
-    watch,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
 
-use super::stored;
+use super::{
+    stored,
+    watched::{Watched, unwrapped},
+};
 use crate::overview::{Fleet, Overview, overview};
 
 /// A watch that fails calls no handler, so it is looked at this often.
 const LOOK: Duration = Duration::from_secs(5);
-const LOOK_WHILE_LOADING: Duration = Duration::from_millis(50);
 const REDISCOVERY: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize)]
@@ -36,55 +37,6 @@ pub struct Report {
     pub overview: Overview,
     /// What could not be read, or is out of date.
     pub warnings: BTreeSet<String>,
-}
-
-struct Held<T>(T);
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Stored for Held<T> {
-    type Index = ();
-
-    fn decode(mut object: Value) -> Result<Self> {
-        // No decision here reads these, and they are most of an object's metadata.
-        object.remove_at(&["metadata", "managedFields"]);
-        object.remove_annotation(crate::forecast::merge::LAST_APPLIED);
-        Ok(Self(serde_json::from_value(object)?))
-    }
-}
-
-/// The objects of a kind, or of a kind and its twin.
-struct Watched<T: DeserializeOwned + Send + Sync + 'static>(Vec<Source<T>>);
-type Source<T> = (ApiResource, Arc<Store<Held<T>>>, Task);
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Watched<T> {
-    fn start(
-        client: &Client,
-        kinds: &[&ApiResource],
-        namespace: &str,
-        which: &Selection,
-        changed: &Arc<Notify>,
-    ) -> Self {
-        let start = |kind: &&ApiResource| {
-            let changed = changed.clone();
-            let store = Store::new(move |_| changed.notify_one());
-            ((*kind).clone(), store.clone(), watch(client.api(kind, namespace), which.clone(), store))
-        };
-        Self(kinds.iter().map(start).collect())
-    }
-
-    /// Waits for the first list, and gives what is wrong with the watch.
-    async fn failure(&self) -> Option<String> {
-        for (kind, store, _) in &self.0 {
-            while store.failure().is_none() && timeout(LOOK_WHILE_LOADING, store.synced()).await.is_err() {}
-            if let Some(failure) = store.failure() {
-                return Some(format!("cannot read {}: {failure}", kind.plural));
-            }
-        }
-        None
-    }
-
-    fn all(&self) -> Vec<Arc<Held<T>>> {
-        self.0.iter().flat_map(|(_, store, _)| store.all()).collect()
-    }
 }
 
 pub struct Watches {
@@ -215,8 +167,4 @@ impl Watches {
         let (clusters, bindings) = (self.clusters.failure().await, self.bindings.failure().await);
         clusters.or(bindings).or(self.policies.failure().await).or(self.overrides.failure().await)
     }
-}
-
-fn unwrapped<T>(held: &[Arc<Held<T>>]) -> Vec<&T> {
-    held.iter().map(|held| &held.0).collect()
 }

@@ -11,16 +11,29 @@ use flotilla_runtime::{Client, Selection, builtin};
 use serde_json::Value;
 
 use super::stored::{Named, Stored, identify, list, templates};
-use crate::explain::{Clues, Explanation, explain, explain_cluster};
+use crate::{
+    dossier::{Dossier, dossier},
+    explain::{Clues, Explanation, explain, explain_cluster},
+};
 
 impl Stored {
     pub async fn why(&mut self, object: &Named) -> Result<Explanation> {
+        Ok(self.tell(object).await?.1)
+    }
+
+    pub async fn dossier(&mut self, object: &Named) -> Result<Dossier> {
+        let (template, story) = self.tell(object).await?;
+        Ok(dossier(&self.world, &template, story))
+    }
+
+    /// The template, which is null for a Cluster, and its story.
+    async fn tell(&mut self, object: &Named) -> Result<(Value, Explanation)> {
         let (client, name) = (&self.client.clone(), object.name.as_str());
         let (resource, id) = identify(&self.served, object, &self.namespace)?;
 
         if (&resource.group, &resource.kind) == (&resources::CLUSTER.group, &resources::CLUSTER.kind) {
             let cluster = self.world.clusters.get(name).with_context(|| format!("there is no cluster {name}"))?;
-            return Ok(explain_cluster(cluster));
+            return Ok((Value::Null, explain_cluster(cluster)));
         }
 
         // It travels in the version that its policy names.
@@ -47,7 +60,7 @@ impl Stored {
         if self.read_room(&story.estimated).await || !clues.symptoms.is_empty() {
             story = explain(&self.world, &template, &clues);
         }
-        Ok(Explanation { unknown: self.unknown.clone(), ..story })
+        Ok((template, Explanation { unknown: self.unknown.clone(), ..story }))
     }
 }
 

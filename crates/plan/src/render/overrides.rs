@@ -18,6 +18,7 @@ use flotilla_object::{ObjectExt, ObjectMeta};
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::container::images;
 use self::variables::Fault;
 use crate::claim::selector::{self, Specificity};
 use crate::place::affinity;

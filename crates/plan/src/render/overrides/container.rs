@@ -1,6 +1,7 @@
 //! The overriders that act on containers: image, command and args.
 
 use flotilla_api::overrides::{CommandArgsOperator, CommandArgsOverrider, ImageOverrider};
+use flotilla_object::ObjectExt;
 use serde_json::{Map, Value};
 
 use super::{image, pointer};
@@ -54,6 +55,12 @@ fn containers(object: &mut Value) -> impl Iterator<Item = &mut Map<String, Value
         .filter_map(|(_, list)| list.as_array_mut())
         .flatten()
         .filter_map(Value::as_object_mut)
+}
+
+/// Those of its containers, without the init containers.
+pub fn images(object: &Value) -> Vec<String> {
+    let containers = pod_spec_path(object).and_then(|path| object.pointer(path)).map(|it| it.list_at(&["containers"]));
+    containers.into_iter().flatten().map(|container| container.str_at(&["image"]).to_owned()).collect()
 }
 
 fn pod_spec_path(object: &Value) -> Option<&'static str> {
