@@ -257,7 +257,9 @@ fn an_edit_waits_for_each_clusters_stage_and_scaling_does_not() {
     );
     assert_eq!(staged(&[SETTINGS]), ["settings east rest", "settings west canary"]);
 
-    let Sample { world, .. } = sample.then(&[&edited]);
+    let waiting = sample.then(&[&edited]);
+    assert_eq!(effects(&waiting, &[&policy("rival", EAST)]), [""; 0]);
+    let Sample { world, .. } = waiting;
     let told = explain(&world, world.template(&web()).unwrap(), &Default::default()).to_string();
     assert!(told.contains("RolloutPolicy shop/careful covers it") && told.contains("west, in stage canary"), "{told}");
 }

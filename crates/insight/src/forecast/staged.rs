@@ -18,8 +18,13 @@ impl Trial<'_> {
         ungated.rollouts.clear();
         let changes = Vec::from_iter(changes.iter().filter(|it| it.after.group() != "flotilla.io").cloned());
         let mut whole = Trial::run(&ungated, &changes, true)?;
+        // An edit that waits for its stage already is not the files' doing.
+        let mut idle = Trial::run(&ungated, &[], true)?;
+        whole.traces.keys().for_each(|id| idle.wake(id.clone()));
+        idle.settle();
+        let earlier = idle.compare(&[]);
         let mut outcomes = BTreeMap::from_iter(at_once.into_iter().map(|it| (it.object.clone(), it)));
-        for mut outcome in whole.compare(&changes) {
+        for mut outcome in whole.compare(&changes).into_iter().filter(|it| !earlier.contains(it)) {
             let mut copies = outcomes.remove(&outcome.object).map(|it| it.copies).unwrap_or_default();
             for mut effect in std::mem::take(&mut outcome.copies) {
                 let first = copies.iter().find(|it| it.cluster == effect.cluster && it.action != Action::Withhold);
