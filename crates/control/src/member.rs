@@ -6,6 +6,7 @@ mod apply;
 mod brake;
 mod capacity;
 mod claims;
+mod comparisons;
 mod connection;
 mod copies;
 mod courier;

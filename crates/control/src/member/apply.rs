@@ -29,7 +29,6 @@ use flotilla_plan::{
 use flotilla_runtime::{Api, ApiError, Key, Priority, discovery::Discovery};
 use serde_json::Value;
 
-pub use self::drift::Comparisons;
 use super::{
     brake::Pass,
     connection::Member,

@@ -18,9 +18,9 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{
-    apply::Comparisons,
     brake::{Brake, Pass},
     capacity::{Capacity, Changed},
+    comparisons::Comparisons,
     copies::Copies,
     courier::Courier,
     deliveries::Deliveries,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::names::Identity;
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
-use flotilla_runtime::{ApiError, Client, FIELD_MANAGER, builtin, discovery::Discovery};
+use flotilla_runtime::{ApiError, Client, builtin, discovery::Discovery};
 use futures::{StreamExt, stream};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -192,8 +192,7 @@ impl Item {
 
         let is_built_in = !group.contains('.') || group.ends_with(".k8s.io") && !group.starts_with("gateway.");
         let usual = if manner.server_side { "kubectl" } else { "kubectl-client-side-apply" };
-        // Admission lets the control plane's own writes by unseen.
-        let manager = escape(manner.manager.as_deref().filter(|name| *name != FIELD_MANAGER).unwrap_or(usual));
+        let manager = escape(manner.manager.as_deref().unwrap_or(usual));
         let query = format!("dryRun=All&fieldValidation=Strict&fieldManager={manager}");
         let (method, path, content, body) = match live {
             _ if manner.server_side => {

@@ -22,7 +22,7 @@ use flotilla_api::{
 use flotilla_object::{Conditions, ObjectExt};
 use flotilla_plan::{apply::removal, claim::bind, tenant::Fence};
 use flotilla_runtime::{
-    Client, Selection,
+    Client, FIELD_MANAGER, Selection,
     builtin::NAMESPACE,
     discovery::{self, Discovery},
 };
@@ -157,6 +157,11 @@ impl View {
 
     async fn plan(&self, objects: Vec<Value>, manner: Manner) -> Result<Forecast> {
         ensure!(objects.len() <= MOST_OBJECTS, "a plan for a namespace takes {MOST_OBJECTS} objects at most");
+        // The dry run may be made as the control plane, whose writes under this name admission lets by unseen.
+        ensure!(
+            manner.manager.as_deref() != Some(FIELD_MANAGER),
+            "{FIELD_MANAGER} is Flotilla's own field manager; name yours"
+        );
         let mut stored = self.stored_for(None).await?;
         let mut forecast = stored.what_if(objects, Some(&self.namespace), &manner).await?;
         let hidden = self.sift(&stored.served, &mut forecast.objects, |it| &it.object).await?;

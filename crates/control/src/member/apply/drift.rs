@@ -1,7 +1,5 @@
 //! What is found out about a copy that is left as it is, and about one that has been repaired.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use flotilla_api::{keys::label, work::Repair};
 use flotilla_object::{Lean, ObjectExt, digest};
@@ -10,25 +8,13 @@ use flotilla_plan::apply::{
     drift::{self, Restraint, fields},
     retain,
 };
-use flotilla_runtime::{Api, FIELD_MANAGER, Key};
-use parking_lot::Mutex;
+use flotilla_runtime::{Api, FIELD_MANAGER};
 use serde_json::Value;
 
 use super::{Applier, POLL};
 
 /// A Work's status must stay small.
 const MOST_FIELDS: usize = 10;
-
-/// For each Work, the fields in which its copy was last found to differ, and a digest of what was compared. A copy's
-/// status may change all the time, and the member is asked again only if more than that has.
-#[derive(Default)]
-pub struct Comparisons(Mutex<HashMap<Key, (String, Vec<String>)>>);
-
-impl Comparisons {
-    pub fn forget(&self, work: &Key) {
-        self.0.lock().remove(work);
-    }
-}
 
 impl Applier<'_> {
     /// Notes how the member differs. Whether it turns out to have what the manifest says.
@@ -47,10 +33,10 @@ impl Applier<'_> {
     }
 
     async fn differing(&self, api: &Api, copy: &Value) -> Result<Vec<String>> {
-        let (comparisons, ignored) = (&self.member.comparisons.0, self.ignored());
+        let (comparisons, ignored) = (&self.member.comparisons, self.ignored());
         let basis = digest(&(&self.digest, ignored, retain::fingerprint(&self.manifest, copy)));
-        if let Some((_, fields)) = comparisons.lock().get(self.key).filter(|(known, _)| *known == basis) {
-            return Ok(fields.clone());
+        if let Some(fields) = comparisons.recall(self.key, &basis) {
+            return Ok(fields);
         }
         let interpreter = &*self.member.courier.interpreter;
         let permit = interpreter.copy_permit(&self.manifest).await;
@@ -66,7 +52,7 @@ impl Applier<'_> {
                 fields => fields,
             },
         };
-        comparisons.lock().insert(self.key.clone(), (basis, fields.clone()));
+        comparisons.note(self.key, basis, fields.clone());
         Ok(fields)
     }
 
