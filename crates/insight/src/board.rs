@@ -199,7 +199,7 @@ mod tests {
         );
 
         let hold = Condition::new(condition::HELD, true, "Held", "incident");
-        let held = row(&sample.work(|work| _ = work.status.conditions.set(hold, Time::default())));
+        let held = row(&sample.work(|work| work.status.conditions.set(hold, Time::default())));
         assert_eq!((held.state, &*held.cells[0].message, held.cells[1].state), (State::Held, "incident", State::Ok));
     }
 

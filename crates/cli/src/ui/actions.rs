@@ -16,6 +16,8 @@ use super::{
 };
 use crate::{rollout::act, verbs::taint};
 
+type Edit = fn(&[Taint]) -> Vec<Taint>;
+
 #[derive(Deserialize)]
 struct OnCluster {
     cluster: String,
@@ -45,7 +47,7 @@ fn admit<T: DeserializeOwned>(app: &App, body: &[u8]) -> Reply<T> {
 
 pub async fn cluster(State(app): State<Arc<App>>, body: Bytes) -> Reply {
     let OnCluster { cluster, action } = admit(&app, &body)?;
-    let (edit, outcome): (fn(&[Taint]) -> Vec<Taint>, _) = match action {
+    let (edit, outcome): (Edit, _) = match action {
         Maintenance::Cordon => (drain::cordoned, "cordoned"),
         Maintenance::Drain => (|taints| drain::drained(taints, false), "being drained"),
         Maintenance::Uncordon => (drain::uncordoned, "uncordoned"),
