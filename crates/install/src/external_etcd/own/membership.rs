@@ -39,7 +39,12 @@ pub async fn swap_member(etcd: &EtcdAccess, peer: &str) -> Result<()> {
             None => {}
         }
         is_removed.set(true);
-        ask("cluster/member/add", json!({"peerURLs": [peer]})).await.map(drop)
+        // Each goes by its own record of its connections, and one may go on refusing although both work.
+        let add = |through| members.post(through, "cluster/member/add", json!({"peerURLs": [peer]}), CHANGE_PATIENCE);
+        match add(first).await {
+            Ok(_) => Ok(()),
+            Err(_) => add(second).await.map(drop),
+        }
     })
     .await
 }
