@@ -108,13 +108,12 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn router(app: Arc<App>, guard: Guard) -> Router {
-    let change_cluster = post(actions::cluster);
     Router::new()
         .route("/api/live", get(live::stream))
         .route("/api/object", get(details::object))
         .route("/api/activity", get(activity::of_object))
         .route("/api/log", get(activity::log))
-        .route("/api/cluster", change_cluster.get(details::cluster))
+        .route("/api/cluster", get(details::cluster).post(actions::cluster))
         .route("/api/drain", get(details::drain))
         .route("/api/releases", get(details::releases))
         .route("/api/plan", post(details::plan))

@@ -53,14 +53,15 @@ pub async fn stage(plane: &Client, running: &Running) -> Result<()> {
 }
 
 async fn is_running(plane: &Client) -> Result<()> {
+    // An earlier run's rollout may be keeping an edit from some clusters.
+    if plane.api(&ROLLOUT_POLICY, "shop").get::<Value>("storefront").await?.is_some() {
+        return Ok(());
+    }
     for (namespace, name) in [("shop", "storefront"), ("payments", "payments")] {
         let policy: Value = plane.api(&POLICY, namespace).get(name).await?.unwrap_or_default();
-        let has_rollout = plane.api(&ROLLOUT_POLICY, "shop").get::<Value>("storefront").await?.is_some();
+
         let [matched, ready] = ["matched", "ready"].map(|count| policy.int_at(&["status", count]).unwrap_or(0));
-        ensure!(
-            has_rollout || (matched > 0 && ready == matched),
-            "{ready} of the {matched} objects of {name} are ready"
-        );
+        ensure!(matched > 0 && ready == matched, "{ready} of the {matched} objects of {name} are ready");
     }
     Ok(())
 }

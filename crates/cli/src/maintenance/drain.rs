@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
     preview(&state.forecast);
     taint::change(&plane, name, args.dry_run, |taints| Ok(drain::drained(taints, args.leave_data))).await?;
     if args.dry_run {
-        tell_what_stays(&state, "Would stay");
+        list("Would stay", state.staying());
         return Ok(());
     }
 
@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
     list("Still leaving", waits(&state));
-    tell_what_stays(&state, "Staying");
+    list("Staying", state.staying());
     let running = state.objects.values().filter(|it| matches!(it, Standing::Running(_))).count();
     match (progress.pending.len(), running) {
         (0, 0) => say(format!("\n{name} is drained. `flotilla uncordon {name} --rebalance` brings back what moved.")),
@@ -100,14 +100,6 @@ fn waits(state: &Drain) -> impl Iterator<Item = (&Identity, &str)> {
 
 fn leaving(state: &Drain) -> BTreeSet<Identity> {
     waits(state).map(|(id, _)| id.clone()).collect()
-}
-
-fn tell_what_stays(state: &Drain, heading: &str) {
-    let rows = state.objects.iter().filter_map(|(id, standing)| match standing {
-        Standing::Running(why) | Standing::Staying(why) => Some((id, why.as_str())),
-        Standing::Leaving(_) => None,
-    });
-    list(heading, rows);
 }
 
 async fn present(plane: &Client, cluster: &str) -> Result<BTreeSet<Identity>> {

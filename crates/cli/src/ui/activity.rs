@@ -23,8 +23,8 @@ use super::{
     reply::{Reply, aside, query},
 };
 use crate::verbs::{
-    events::last_seen,
-    pods::selector_of,
+    events::{self, last_seen},
+    pods::{is_ready, selector_of},
     scope::{Site, escape, object_path},
 };
 
@@ -77,11 +77,6 @@ pub async fn of_object(State(app): State<Arc<App>>, uri: Uri) -> Reply {
     .await
 }
 
-/// For a pod or a node.
-pub fn is_ready(object: &Value) -> bool {
-    object.list_at(&["status", "conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
-}
-
 async fn pods_on(site: &Site, kind: &ApiResource, id: &Identity) -> Result<Vec<Value>> {
     let copy = match site.cluster {
         // A view gives no Secret, and none has pods.
@@ -107,8 +102,7 @@ async fn pods_on(site: &Site, kind: &ApiResource, id: &Identity) -> Result<Vec<V
 }
 
 async fn events_on(site: &Site, id: &Identity) -> Result<Vec<Value>> {
-    let name = Selection::named(&id.name).fields.replacen("metadata", "involvedObject", 1);
-    let own = Selection::fields(format!("{name},involvedObject.kind={}", id.kind));
+    let own = events::about(&id.kind, &id.name);
     let gist = |it: &Value| json!({"cluster": site.cluster, "time": last_seen(it), "type": it["type"], "reason": it["reason"], "message": it["message"]});
     Ok(site.client.api(&EVENT, &id.namespace).list::<Value>(&own).await?.iter().map(gist).collect())
 }

@@ -9,7 +9,6 @@ use flotilla_insight::{
     dossier::{Dossier, Rendering},
     forecast::Subject,
     load::{self, Manner, Named},
-    maintenance::Standing,
 };
 use flotilla_object::{ObjectExt, yaml};
 use flotilla_runtime::{Selection, builtin::NODE};
@@ -21,7 +20,7 @@ use super::{
     App,
     reply::{Reply, aside, query},
 };
-use crate::{hunks::diff, plan, rollout};
+use crate::{hunks::diff, plan, rollout, verbs::pods::is_ready};
 
 const MOST_NODES: usize = 500;
 
@@ -60,17 +59,20 @@ pub async fn object(State(app): State<Arc<App>>, uri: Uri) -> Reply {
 pub async fn cluster(State(app): State<Arc<App>>, uri: Uri) -> Reply {
     let About { cluster: name, .. } = query(&uri)?;
     aside(async move || {
-        let cluster: Cluster = app.plane.api(&CLUSTER, "").get(&name).await?.context("the cluster has left the fleet")?;
+        let cluster: Cluster =
+            app.plane.api(&CLUSTER, "").get(&name).await?.context("the cluster has left the fleet")?;
         let member = app.member(&name, "");
         let (nodes, mut faults) = match member.client.api(&NODE, "").list::<Value>(&Selection::all()).await {
             Ok(nodes) => (nodes, Vec::new()),
             Err(error) => (Vec::new(), vec![format!("Its nodes cannot be read: {:#}", member.blame(error))]),
         };
-        faults.extend((nodes.len() > MOST_NODES).then(|| format!("{MOST_NODES} of its {} nodes are shown.", nodes.len())));
+        faults.extend(
+            (nodes.len() > MOST_NODES).then(|| format!("{MOST_NODES} of its {} nodes are shown.", nodes.len())),
+        );
         let mut nodes = Vec::from_iter(nodes.iter().map(|node| {
             let [cpu, memory] = ["cpu", "memory"].map(|resource| node.str_at(&["status", "allocatable", resource]));
             json!({
-                "name": node.name(), "isReady": super::activity::is_ready(node), "isCordoned": node["spec"]["unschedulable"] == true,
+                "name": node.name(), "isReady": is_ready(node), "isCordoned": node["spec"]["unschedulable"] == true,
                 "version": node.str_at(&["status", "nodeInfo", "kubeletVersion"]), "cpu": cpu, "memory": memory,
             })
         }));
@@ -85,12 +87,7 @@ pub async fn drain(State(app): State<Arc<App>>, uri: Uri) -> Reply {
     let About { cluster, .. } = query(&uri)?;
     aside(async move || {
         let drain = load::drain(&app.plane, &cluster, false).await?;
-        let staying = drain.objects.iter().filter_map(|(id, standing)| match standing {
-            Standing::Running(why) | Standing::Staying(why) => {
-                Some(json!({"object": Subject::from(id), "message": why}))
-            }
-            Standing::Leaving(_) => None,
-        });
+        let staying = drain.staying().map(|(id, why)| json!({"object": Subject::from(id), "message": why}));
         Ok(json!({"forecast": plan::print::json(&drain.forecast), "staying": Value::from_iter(staying)}))
     })
     .await

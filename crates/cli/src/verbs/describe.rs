@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use flotilla_object::ObjectExt;
-use flotilla_runtime::{Selection, builtin::EVENT, clock};
+use flotilla_runtime::{builtin::EVENT, clock};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
@@ -67,8 +67,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 /// `None` if they cannot be read, which is no reason to hold back the object.
 async fn events(batch: &Batch, object: &Value) -> Option<Vec<Value>> {
-    let name = Selection::named(object.name()).fields.replacen("metadata", "involvedObject", 1);
-    let own = Selection::fields(format!("{name},involvedObject.kind={}", object.kind()));
+    let own = super::events::about(object.kind(), object.name());
     let listed = batch.site.client.api(&EVENT, object.namespace()).list::<Value>(&own).await;
     let mut events = listed.map_err(|it| warn(&format!("cannot read events: {:#}", batch.site.blame(it)))).ok()?;
     // Not those of an earlier object of this name. A kubelet gives its node's name for a UID.

@@ -101,6 +101,12 @@ async fn subjects(site: &Site, object: &load::Named, namespace: &str) -> Result<
     Ok((vec![[kind.into(), names::binding(&id)], [id.kind, id.name]], namespace.into()))
 }
 
+/// Selects the events of one object.
+pub fn about(kind: &str, name: &str) -> Selection {
+    let name = Selection::named(name).fields.replacen("metadata", "involvedObject", 1);
+    Selection::fields(format!("{name},involvedObject.kind={kind}"))
+}
+
 /// Newer reporters leave `lastTimestamp` empty.
 pub fn last_seen(event: &Value) -> &str {
     let paths =

@@ -76,13 +76,16 @@ impl Hunt<'_> {
     }
 }
 
+/// For a pod or a node.
+pub fn is_ready(object: &Value) -> bool {
+    object.list_at(&["status", "conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
 /// A pod that runs, is ready and has been there longest has most to tell.
 fn fitness(pod: &Value) -> impl Ord + use<> {
-    let is_ready =
-        pod.list_at(&["status", "conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
     let made = pod.str_at(&["metadata", "creationTimestamp"]).parse::<Time>().ok();
     let phase = pod.str_at(&["status", "phase"]);
-    (phase == "Running", !pod.is_terminating(), is_ready, phase != "Pending", Reverse(made))
+    (phase == "Running", !pod.is_terminating(), is_ready(pod), phase != "Pending", Reverse(made))
 }
 
 /// A Service has a plain map where a workload has a label selector.

@@ -32,6 +32,16 @@ pub struct Drain {
     pub objects: BTreeMap<Identity, Standing>,
 }
 
+impl Drain {
+    /// What does not leave, and why.
+    pub fn staying(&self) -> impl Iterator<Item = (&Identity, &str)> {
+        self.objects.iter().filter_map(|(id, standing)| match standing {
+            Standing::Running(why) | Standing::Staying(why) => Some((id, why.as_str())),
+            Standing::Leaving(_) => None,
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
     /// With what it waits for now, if that is known.
