@@ -20,6 +20,7 @@ pub mod admit;
 pub mod apply;
 pub mod claim;
 pub mod cluster;
+pub mod find;
 pub mod inherit;
 pub mod interpret;
 pub mod pass;

@@ -15,6 +15,7 @@ use super::Snapshot;
 use crate::{
     apply::{drift, removal},
     claim::{Claim, bind},
+    find,
 };
 
 impl Snapshot<'_> {
@@ -44,7 +45,7 @@ impl Snapshot<'_> {
     /// Where it is only a dependency, it is treated as the strictest of the objects that need it there.
     fn drift_on(&self, binding: &Binding, cluster: &str, work: &Work) -> Drift {
         let spec = &binding.spec;
-        let is_placed = spec.clusters.iter().any(|target| target.name == cluster);
+        let is_placed = find::target(&spec.clusters, cluster).is_some();
         let has_own_word = Claim::id_in(|key| binding.metadata.label(key)).is_some() || is_placed;
         let needs = self.needs.iter().filter(|need| need.source().2 == cluster && need.includes(self.template));
         match needs.map(|need| &need.drift).min() {

@@ -14,7 +14,7 @@ use crate::{
         removal::{self, Cause},
     },
     claim::{bind, dependencies},
-    inherit,
+    find, inherit,
     place::{
         drain::{self, Role},
         failover,
@@ -39,7 +39,8 @@ impl<'a> Snapshot<'a> {
         }
         let situation = self.situation();
         let (handover, mut pruning) = (Handover::of(binding, &situation), Pruning::default());
-        for (name, work) in self.bound(binding).filter(|(name, _)| targets.iter().all(|it| it.cluster != *name)) {
+        let is_target = |name: &str| find::by_name(targets, name, |target| Some(target.cluster)).is_some();
+        for (name, work) in self.bound(binding).filter(|(name, _)| !is_target(name)) {
             let task = binding.spec.graceful_eviction_tasks.iter().find(|task| task.from_cluster == name);
             let stay = match task {
                 _ if self.cluster(name).is_none() => None,

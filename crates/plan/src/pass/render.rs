@@ -1,6 +1,9 @@
 //! What each cluster is given: a Work that is rendered for it, or the one that it has.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use flotilla_api::{binding::Binding, cluster::Cluster, names, overrides::OverridePolicy, work::Work};
 use serde_json::Value;
@@ -9,7 +12,7 @@ use super::{Snapshot, staging::Staging};
 use crate::{
     apply::removal,
     claim::bind,
-    inherit,
+    find, inherit,
     place::{
         failover,
         handover::{Handover, Share},
@@ -45,7 +48,7 @@ impl<'a> Snapshot<'a> {
             .iter()
             .filter(|it| automatic && fence.allows(it))
             .map(|cluster| cluster.metadata.name.as_str());
-        let unbound = everywhere.filter(|name| !bound.contains(name)).map(|name| (name, None));
+        let unbound = everywhere.filter(|name| bound.binary_search(name).is_err()).map(|name| (name, None));
 
         let (situation, siblings) = (self.situation(), Vec::from_iter(self.works));
         let handover = binding.filter(|_| !automatic).map(|binding| Handover::of(binding, &situation));
@@ -102,7 +105,7 @@ impl<'a> Snapshot<'a> {
         overrides: &[&OverridePolicy],
     ) -> Result<Work, RenderError> {
         let name = cluster.metadata.name.as_str();
-        let existing = siblings.iter().copied().find(|work| names::cluster_of(&work.metadata.namespace) == Some(name));
+        let existing = find::work_in(siblings, name);
         let input = render::Input {
             interpreter: self.around.interpreter(),
             template,
@@ -151,11 +154,14 @@ pub(super) fn once_stored<'a>(stored: &'a [Work], changed: &[Work]) -> Cow<'a, [
     if changed.is_empty() {
         return Cow::Borrowed(stored);
     }
-    let is_beside = |this: &Work, that: &Work| this.metadata.namespace == that.metadata.namespace;
-    let kept = stored.iter().filter(|old| !changed.iter().any(|new| is_beside(old, new))).cloned();
+    let places = BTreeSet::from_iter(changed.iter().map(|work| &work.metadata.namespace));
+    let kept = stored.iter().filter(|old| !places.contains(&old.metadata.namespace)).cloned();
     let written = changed.iter().cloned().map(|mut new| {
-        new.metadata.generation += i64::from(!stored.iter().any(|old| is_beside(old, &new) && old.spec == new.spec));
+        let old = names::cluster_of(&new.metadata.namespace).and_then(|cluster| find::work_in(stored, cluster));
+        new.metadata.generation += i64::from(old.is_none_or(|old| old.spec != new.spec));
         new
     });
-    kept.chain(written).collect()
+    let mut all = Vec::from_iter(kept.chain(written));
+    all.sort_by(|a, b| a.metadata.namespace.cmp(&b.metadata.namespace));
+    all.into()
 }

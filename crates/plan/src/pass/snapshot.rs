@@ -21,7 +21,7 @@ use crate::{
         dependencies::Need,
         skip::{self, Skips},
     },
-    inherit,
+    find, inherit,
     interpret::{self, Interpreter},
     pause,
     place::{
@@ -119,7 +119,7 @@ pub trait Surroundings {
 
 impl<'a> Snapshot<'a> {
     pub fn cluster(&self, name: &str) -> Option<&'a Cluster> {
-        self.clusters.iter().copied().find(|cluster| cluster.metadata.name == name)
+        find::cluster(self.clusters, name)
     }
 
     pub fn is_ready(&self, cluster: &str) -> bool {
@@ -131,7 +131,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn work_in(&self, cluster: &str) -> Option<&'a Work> {
-        self.works.iter().find(|work| names::cluster_of(&work.metadata.namespace) == Some(cluster))
+        find::work_in(self.works, cluster)
     }
 
     /// Whether the template is a Namespace that goes to every cluster, whatever its binding says.
@@ -178,6 +178,6 @@ impl<'a> Snapshot<'a> {
 
 /// Whether a Work's cluster is being removed, so that what becomes of the copy is that removal's to decide.
 pub(super) fn is_leaving(clusters: &[&Cluster], work: &Work) -> bool {
-    let name = names::cluster_of(&work.metadata.namespace);
-    clusters.iter().any(|cluster| Some(&*cluster.metadata.name) == name && cluster.metadata.is_terminating())
+    let cluster = names::cluster_of(&work.metadata.namespace).and_then(|name| find::cluster(clusters, name));
+    cluster.is_some_and(|cluster| cluster.metadata.is_terminating())
 }

@@ -70,7 +70,7 @@ impl Snapshot<'_> {
             (Given::Earlier(revision), Ok(latest)) => (revision, latest),
             _ => return Ok(None),
         };
-        let existing = place.siblings.iter().find(|work| names::cluster_of(&work.metadata.namespace) == Some(name));
+        let existing = crate::find::work_in(place.siblings, name);
         let sent = existing.and_then(|work| work.spec.workload.manifests.first());
         // Whether a run that has been deleted had finished is not known, so it is never started.
         if sent.is_none() && interpret::runs_once(self.id) && self.live_uid() != Some(revision.template.uid()) {

@@ -13,7 +13,6 @@ use flotilla_api::{
     binding::{Binding, GracefulEvictionTask, TargetCluster},
     cluster::Cluster,
     keys::{condition, reason},
-    names,
     policy::{ClusterPurgeMode, FailoverBehavior, PurgeMode},
     work::Work,
 };
@@ -23,7 +22,7 @@ use self::cause::Cause;
 pub use self::progress::{Progress, gains, is_direct, progress};
 use crate::{
     apply::removal,
-    pause,
+    find, pause,
     place::schedule::{Decision, Outcome},
     render,
     report::verdict,
@@ -41,7 +40,7 @@ pub struct Situation<'a> {
 
 impl Situation<'_> {
     pub fn cluster(&self, name: &str) -> Option<&Cluster> {
-        self.clusters.iter().copied().find(|cluster| cluster.metadata.name == name)
+        find::cluster(self.clusters, name)
     }
 
     fn is_ready(&self, name: &str) -> bool {
@@ -58,7 +57,7 @@ impl Situation<'_> {
     }
 
     fn work(&self, cluster: &str) -> Option<&Work> {
-        self.works.iter().find(|work| names::cluster_of(&work.metadata.namespace) == Some(cluster))
+        find::work_in(self.works, cluster)
     }
 }
 

@@ -214,7 +214,7 @@ pub fn is_rescheduling(binding: &Binding) -> bool {
 /// Such as `member1:2,member2:1`.
 pub fn placement(binding: &Binding) -> String {
     let is_workload = binding.spec.replicas > 0 || binding.spec.replica_requirements.is_some();
-    let entry = |name: &str| match binding.spec.clusters.iter().find(|target| target.name == name) {
+    let entry = |name: &str| match crate::find::target(&binding.spec.clusters, name) {
         Some(target) if is_workload => format!("{name}:{}", target.replicas),
         _ => name.to_owned(),
     };

@@ -30,7 +30,7 @@ pub struct Cause {
 /// At most one for each cluster that is not being evicted from already. A taint counts on any cluster.
 pub fn all(binding: &Binding, situation: &Situation) -> Vec<Cause> {
     let is_evicting = |name: &str| binding.spec.graceful_eviction_tasks.iter().any(|task| task.from_cluster == name);
-    let is_target = |name: &str| binding.spec.clusters.iter().any(|target| target.name == name);
+    let is_target = |name: &str| crate::find::target(&binding.spec.clusters, name).is_some();
     let cause = |cluster: &Cluster| {
         let name = cluster.metadata.name.as_str();
         // A taint that is not tolerated at all keeps the scheduler away by itself.

@@ -43,7 +43,7 @@ impl World {
 
     fn report(&mut self, cluster: &str, healthy: bool, since: i64) {
         let mut work = Work::default();
-        work.metadata.namespace = names::execution_namespace(cluster);
+        work.metadata.namespace = flotilla_api::names::execution_namespace(cluster);
         work.status.conditions.set(Condition::new(condition::APPLIED, true, "R", ""), Time::default());
         work.status.conditions.set(Condition::new(condition::HEALTHY, healthy, "R", ""), Time::from_unix(since));
         let health = if healthy { Health::Healthy } else { Health::Unhealthy };
