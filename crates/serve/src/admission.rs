@@ -18,14 +18,14 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use json_patch::Patch;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::hooks::{self, Hook};
-use crate::{authors, scripts};
+use crate::{authors, lean, scripts};
 
 /// A review holds the new object and the old one, and the API server takes objects of up to 3 MiB.
 const BODY_LIMIT_MIB: usize = 8;
@@ -36,8 +36,8 @@ const LONGEST_FINDING: usize = 1000;
 type Failure = (StatusCode, String);
 
 #[derive(Deserialize)]
-struct Review {
-    request: Request,
+struct Review<R> {
+    request: R,
 }
 
 #[derive(Deserialize)]
@@ -85,8 +85,11 @@ async fn read(body: Body) -> Result<Bytes, Failure> {
 
 async fn answer(client: &Client, hook: Hook, body: Body) -> Result<Value, Failure> {
     let body = read(body).await?;
+    if matches!(hook, Hook::DropManagedFields) {
+        return Ok(enveloped(lean::response(&parse(&body)?)));
+    }
     let stored = scripts::stored(client, hook).await.map_err(|error| unavailable("list customizations", &error))?;
-    let request = aside(move || parse(&body)).await??;
+    let request: Request = aside(move || parse(&body)).await??;
     let refusal = refusal_by_lookup(client, hook, &request).await?;
     aside(move || review(hook, &request, stored.as_deref(), refusal)).await
 }
@@ -123,8 +126,8 @@ async fn is_namespace_ending(client: &Client, name: &str) -> Result<bool, Failur
     Ok(namespace.map_err(|error| unavailable("read the namespace", &error))?.is_none_or(|it| it.is_terminating()))
 }
 
-fn parse(body: &[u8]) -> Result<Request, Failure> {
-    serde_json::from_slice(body).map(|review: Review| review.request).map_err(|error| {
+fn parse<R: DeserializeOwned>(body: &[u8]) -> Result<R, Failure> {
+    serde_json::from_slice(body).map(|review: Review<R>| review.request).map_err(|error| {
         // The parser's own message can quote the body, which may hold a Secret.
         let place = format!("line {}, column {}", error.line(), error.column());
         (StatusCode::BAD_REQUEST, format!("the body is not an AdmissionReview with a request: see {place}"))
@@ -149,7 +152,7 @@ fn review(hook: Hook, request: &Request, stored: Option<&[Customization]>, mut r
             refusal = refusal.or(forgery).or_else(|| agent::refusal(user, &kind.resource.kind, &request.object, old));
         }
         Hook::ProtectFromDeletion => refusal = old.and_then(admit::deletion_refusal),
-        Hook::KeepStoppedRollout => {}
+        Hook::KeepStoppedRollout | Hook::DropManagedFields => {}
         Hook::DivertApiService => {
             let diverted = api_service::divert(old.unwrap_or(&Value::Null), &request.object);
             patch = json_patch::diff(&request.object, &diverted);
@@ -168,6 +171,10 @@ fn review(hook: Hook, request: &Request, stored: Option<&[Customization]>, mut r
         response["allowed"] = false.into();
         response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message});
     }
+    enveloped(response)
+}
+
+fn enveloped(response: Value) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
 
@@ -195,7 +202,8 @@ mod tests {
             (" ".repeat((BODY_LIMIT_MIB << 20) + 1), 413),
         ];
         for (body, expected) in cases {
-            let (code, message) = read(body.into()).await.and_then(|body| parse(&body).map(drop)).unwrap_err();
+            let (code, message) =
+                read(body.into()).await.and_then(|body| parse::<Request>(&body).map(drop)).unwrap_err();
             assert_eq!(code, expected, "{message}");
             assert!(!message.contains("hunter2"));
         }

@@ -27,6 +27,7 @@ pub(crate) enum Hook {
     KeepStoppedRollout,
     DivertApiService,
     CheckConversion,
+    DropManagedFields,
 }
 
 /// What the webhook configurations depend on, besides the table.
@@ -39,7 +40,7 @@ pub(crate) struct Target<'a> {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Hook> {
-    let mutating = KINDS.iter().map(Hook::Mutate).chain([Hook::DivertApiService]);
+    let mutating = KINDS.iter().map(Hook::Mutate).chain([Hook::DivertApiService, Hook::DropManagedFields]);
     let others = [Hook::ProtectFromDeletion, Hook::KeepStoppedRollout, Hook::CheckConversion];
     mutating.chain(KINDS.iter().map(Hook::Validate)).chain(others)
 }
@@ -83,7 +84,7 @@ impl Hook {
     }
 
     fn mutates(self) -> bool {
-        matches!(self, Self::Mutate(_) | Self::DivertApiService)
+        matches!(self, Self::Mutate(_) | Self::DivertApiService | Self::DropManagedFields)
     }
 
     fn subject(self) -> String {
@@ -93,6 +94,7 @@ impl Hook {
             Self::KeepStoppedRollout => "rolloutdeletion".into(),
             Self::DivertApiService => "apiservice".into(),
             Self::CheckConversion => "conversion".into(),
+            Self::DropManagedFields => "managedfields".into(),
         }
     }
 
@@ -126,6 +128,12 @@ impl Hook {
             Self::KeepStoppedRollout => {
                 entry.rules =
                     Some([&ROLLOUT_POLICY, &CLUSTER_ROLLOUT_POLICY].map(|it| rule_on(it, &["DELETE"])).into());
+            }
+            // It only saves work, so delivery neither fails with it nor waits long for it.
+            Self::DropManagedFields => {
+                entry.rules = Some([&BINDING, &CLUSTER_BINDING, &WORK].map(|it| rule_on(it, &["CREATE"])).into());
+                entry.failure_policy = Some("Ignore".into());
+                entry.timeout_seconds = Some(1);
             }
             // These two kinds must stay writable while no replica runs.
             Self::DivertApiService => {

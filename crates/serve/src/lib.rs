@@ -13,6 +13,7 @@ pub mod controllers;
 mod front_proxy;
 pub mod gates;
 mod hooks;
+mod lean;
 mod other_hooks;
 pub mod probe;
 mod registration;
