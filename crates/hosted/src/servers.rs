@@ -6,11 +6,11 @@ use flotilla_install::components::{
     ApiServer, Component, ControllerManager, EtcdAccess, Mount, Role, Serve, TlsFiles, flag,
 };
 use flotilla_install::pki::sets::CONTROLLER_MANAGER;
-use flotilla_object::{ObjectExt, digest};
+use flotilla_object::{ObjectExt, Quantity, digest};
 use flotilla_runtime::manifest;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
 use k8s_openapi::api::core::v1::{
-    Container, KeyToPath, Probe, SecretVolumeSource, TCPSocketAction, Volume, VolumeMount,
+    Container, EnvVar, KeyToPath, Probe, SecretVolumeSource, TCPSocketAction, Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
@@ -75,6 +75,11 @@ impl Desired<'_> {
         // The user's own argument takes the place of this one.
         let component = self.api_server_component().with(&[encryption::argument(self.encryption)]);
         let mut server = Server::new(Part::ApiServer, workload, component);
+        // Without a limit nobody has said how much memory it may take, so Go's defaults stand.
+        let limit = workload.resources.as_ref().and_then(|it| Quantity::from_json(it.at(&["limits", "memory"])?).ok());
+        let tuning = limit.filter(|it| !it.is_zero()).into_iter().flat_map(|it| ApiServer::collector(it.units()));
+        let variables = tuning.map(|(name, value)| EnvVar { name: name.into(), value: Some(value), value_from: None });
+        server.main.env.get_or_insert_default().extend(variables);
         // The official binary carries this capability, and the kernel will not start it without.
         server.main.security_context = Some(manifest::restricted_container(&["NET_BIND_SERVICE"]));
         if workload.extra_args.iter().any(|arg| arg == "--anonymous-auth=false") {

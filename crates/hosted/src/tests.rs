@@ -51,6 +51,18 @@ fn the_default_installation() {
 }
 
 #[test]
+fn an_api_server_with_a_memory_limit_collects_garbage_by_it() {
+    let wanted = edited(|it| it.api_server.resources = Some(json!({"limits": {"memory": "5Gi"}})));
+    let server = find(&objects(&wanted, 34), "Deployment", "karmada-apiserver");
+    let variables = server["spec"]["template"]["spec"]["containers"][0].list_at(&["env"]);
+    let limit = (4_i64 << 30).to_string();
+    assert_eq!(
+        variables[2..],
+        [json!({"name": "GOGC", "value": "400"}), json!({"name": "GOMEMLIMIT", "value": limit})]
+    );
+}
+
+#[test]
 fn replicas_get_budgets_in_the_hosts_version() {
     let wanted = edited(|it| (it.api_server.replicas, local(it).workload.replicas) = (2, 3));
     for (minor, version) in [(20, "policy/v1beta1"), (21, "policy/v1"), (34, "policy/v1")] {

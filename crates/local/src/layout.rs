@@ -158,7 +158,8 @@ impl Builder<'_> {
             client_port: self.address(name)?.port(),
             peer_port: self.address(&format!("{name}-peer"))?.port(),
         };
-        self.unit(name, etcd.component(), None);
+        // The most that etcd recommends. Its default is full at some 40,000 templates, and a file takes only what it holds.
+        self.unit(name, etcd.component().with(&[flag("quota-backend-bytes", 8_u64 << 30)]), None);
         Ok(etcd)
     }
 

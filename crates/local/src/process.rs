@@ -77,6 +77,13 @@ pub fn isolate(command: &mut std::process::Command) {
     }
 }
 
+/// In bytes. Only Linux tells.
+pub fn machine_memory() -> Option<i64> {
+    let table = fs::read_to_string("/proc/meminfo").ok()?;
+    let kibibytes = table.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next());
+    kibibytes?.parse::<i64>().ok()?.checked_mul(1024)
+}
+
 /// When the process began, in a form that no other process shares; `None` if it has ended.
 fn began(pid: u32) -> Option<String> {
     if !cfg!(target_os = "linux") {

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use flotilla_install::components::Program;
+use flotilla_install::components::{ApiServer, Program};
 use flotilla_install::files;
 use flotilla_install::progress::{Progress, Step};
 use futures::future::{join_all, try_join_all};
@@ -18,10 +18,10 @@ use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
 use super::directory::Directory;
-use super::layout::Unit;
+use super::layout::{API_SERVER, Unit};
 use super::ports;
 use super::probe::{Prober, Readiness};
-use super::process::{Process, isolate};
+use super::process::{Process, isolate, machine_memory};
 use super::programs::Programs;
 
 /// Generous, since many API servers may be starting on few cores. A crash is reported without this wait.
@@ -124,6 +124,10 @@ impl<'a> Runner<'a> {
         // In a group of its own, it does not get the terminal's Ctrl-C.
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
         isolate(command.as_std_mut());
+        if let Some(memory) = machine_memory().filter(|_| unit.name == API_SERVER) {
+            let tuning = ApiServer::collector(memory / 2);
+            command.envs(tuning.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
+        }
         Ok(command.spawn()?)
     }
 

@@ -26,6 +26,13 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
+    /// The variables that have Go collect garbage less often, for as long as the heap fits well within `memory` bytes.
+    ///
+    /// At Go's default that takes a sixth of the time of a control plane's API server.
+    pub fn collector(memory: i64) -> [(&'static str, String); 2] {
+        [("GOGC", "400".into()), ("GOMEMLIMIT", (memory / 5 * 4).to_string())]
+    }
+
     pub fn component(&self) -> Component {
         let Self { role, pki, listen, etcd } = self;
         let unwanted_admission = match role {
