@@ -42,6 +42,7 @@ use crate::{
 pub const PERIOD: Duration = Duration::from_secs(10);
 /// Nothing announces that an agent has fallen silent.
 const PULL_PERIOD: Duration = Duration::from_secs(5);
+const UNTIL_LOADED: Duration = Duration::from_millis(200);
 
 pub struct Context {
     pub client: Client,
@@ -65,6 +66,12 @@ pub struct Context {
 pub async fn reconcile(cx: Arc<Context>, name: String) -> Result<()> {
     let cached = cx.clusters.get(&Key::new("", &name));
     cx.meters.cluster(&name, cached.as_ref().map(|cached| &cached.0));
+    // A removal ends when the cluster has no Works, and a partial cache may have none.
+    if !cx.works.is_synced() && cached.as_ref().is_none_or(|cached| cached.0.metadata.is_terminating()) {
+        cx.connections.close(&name);
+        cx.queue.add_after(name, Priority::Fresh, UNTIL_LOADED);
+        return Ok(());
+    }
     let Some(mut cluster) = cached.map(|cached| cached.0.clone()) else {
         cx.connections.forget(&name);
         removal::dismiss_agent(&cx, &name).await?;

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use flotilla_api::{keys::label, names::Identity};
 use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_plan::claim::{Claim, selector, skip::Skips, wildcard};
-use flotilla_runtime::{Store, Task, discovery::Discovery};
+use flotilla_runtime::{Store, Task};
 use serde_json::Value;
 use tokio::{
     sync::Notify,
@@ -75,14 +75,14 @@ fn follow(cx: &Arc<Context>, loading: &mut JoinSet<()>) {
     // The context holds the watches, which hold this.
     let weak = Arc::downgrade(cx);
     let test: Matters = Arc::new(move |outline| weak.upgrade().is_some_and(|cx| matters(&cx, outline)));
-    for started in cx.templates.follow(&wanted(cx, &discovery), is_served, &test) {
+    for started in cx.templates.follow(&wanted(cx), is_served, &test) {
         let store = started.store.clone();
         loading.spawn(async move { store.synced().await });
     }
 }
 
 /// Whether a pass could have anything to do for an object. Each trigger that can change the answer recalls its scope.
-fn matters(cx: &Context, outline: &Value) -> bool {
+pub fn matters(cx: &Context, outline: &Value) -> bool {
     let id = Identity::of(outline);
     let is_selected = || {
         cx.policies.candidates(outline).iter().any(|policy| {
@@ -101,7 +101,8 @@ fn matters(cx: &Context, outline: &Value) -> bool {
         || needing(&cx.works, &id).iter().filter_map(|work| work.need.as_deref()).any(|need| need.includes(outline))
 }
 
-fn wanted(cx: &Context, discovery: &Discovery) -> BTreeSet<ApiResource> {
+pub fn wanted(cx: &Context) -> BTreeSet<ApiResource> {
+    let discovery = cx.served.discovery.latest().unwrap_or_default();
     let resolve = |api_version: &str, kind: &str| {
         let served = discovery.resolve(api_version, kind)?;
         (served.stored && !cx.skips.kind(api_version, kind)).then(|| served.resource.clone())

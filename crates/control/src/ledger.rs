@@ -7,19 +7,14 @@ mod classes;
 mod quotas;
 mod stranded;
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use flotilla_api::{names::Identity, resources};
 use flotilla_object::{ResourceList, add_resources};
-use flotilla_runtime::{Change, Client, Priority, Queue, Selection, Store, Task, watch};
+use flotilla_runtime::{Change, Client, Locks, Priority, Queue, Selection, Store, Task, watch};
 use parking_lot::Mutex;
-use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 
 pub use self::{classes::Classes, quotas::CachedQuota};
 use crate::{
@@ -72,7 +67,7 @@ pub struct Ledger {
     enforces_quota: bool,
     quotas: Arc<Store<CachedQuota>>,
     queue: Arc<Queue<Topic>>,
-    locks: Mutex<HashMap<String, Weak<AsyncMutex<()>>>>,
+    locks: Locks<String>,
 }
 
 impl Ledger {
@@ -87,12 +82,17 @@ impl Ledger {
         Arc::new(Self { classes, deschedule_after, room, enforces_quota, quotas, queue, locks })
     }
 
-    /// Returns when the quotas have loaded. The other caches must have.
-    pub async fn start(cx: &Arc<Context>) -> Vec<Task> {
+    /// Returns when the quotas have loaded.
+    pub async fn load(&self, client: &Client) -> Task {
+        let task = watch(client.api(&resources::QUOTA, ""), Selection::all(), self.quotas.clone());
+        self.quotas.synced().await;
+        task
+    }
+
+    /// Every cache must have loaded.
+    pub fn start(cx: &Arc<Context>) -> Vec<Task> {
         let (ledger, worker) = (&cx.ledger, cx.clone());
-        let mut tasks = vec![watch(cx.client.api(&resources::QUOTA, ""), Selection::all(), ledger.quotas.clone())];
-        ledger.quotas.synced().await;
-        tasks.push(ledger.queue.run(WORKERS, move |topic, _| reconcile(worker.clone(), topic)));
+        let mut tasks = vec![ledger.queue.run(WORKERS, move |topic, _| reconcile(worker.clone(), topic))];
         tasks.extend(ledger.deschedule_after.map(|after| Task::spawn(stranded::look_out(cx.clone(), after))));
         tasks
     }
@@ -104,14 +104,7 @@ impl Ledger {
 
     /// Waits until no other pass in the namespace is between a decision and its write.
     pub async fn lock(&self, namespace: &str) -> OwnedMutexGuard<()> {
-        let lock = {
-            let mut locks = self.locks.lock();
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let lock = locks.get(namespace).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(namespace.into(), Arc::downgrade(&lock));
-            lock
-        };
-        lock.lock_owned().await
+        self.locks.lock(namespace.into()).await
     }
 
     pub fn on_binding(&self, members: &Members, change: &Change<CachedBinding>) {

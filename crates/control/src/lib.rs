@@ -16,6 +16,7 @@ pub mod agent;
 mod cache;
 mod census;
 mod cluster;
+mod early;
 mod events;
 mod identity;
 mod impersonation;
@@ -42,7 +43,7 @@ mod triggers;
 mod wiring;
 mod works;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use flotilla_api::keys::namespace;
@@ -55,6 +56,7 @@ pub use self::options::{Loading, MemberHpas, Options};
 
 /// Karmada's name, so that the two never reconcile one control plane at once.
 const LEASE: &str = "karmada-controller-manager";
+const LEASE_POLL: Duration = Duration::from_millis(400);
 
 /// Campaigns for the lease, and reconciles while it is ours, until `shutdown`.
 ///
@@ -69,7 +71,9 @@ pub async fn run(client: Client, options: Options, metrics: &Metrics, shutdown: 
     let identity = identity::replica(&options.identity);
     let term = |fence| wiring::run(client.fenced(fence), options.clone(), skips.clone(), meters.clone());
     let loading = options.loading.clone();
-    let lease = Lease::new(&client, namespace::SYSTEM, LEASE, &identity).on_standby(move || loading.end());
+    let lease = Lease::new(&client, namespace::SYSTEM, LEASE, &identity)
+        .polled_every(LEASE_POLL)
+        .on_standby(move || loading.end());
     lease.lead(&shutdown, &meters.leading, term).await;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The reconcilers' metrics, under Karmada's names where it has the same one.
 
 pub mod census;
+mod members;
 mod repairs;
 
 use std::{
@@ -9,16 +10,17 @@ use std::{
 };
 
 use flotilla_api::{cluster::Cluster, keys::taint};
-use flotilla_object::{Conditions, ObjectExt, ResourceList};
+use flotilla_object::{Conditions, ResourceList};
 use flotilla_plan::pause;
-use flotilla_runtime::{ApiError, Exchange, Metrics};
+use flotilla_runtime::Metrics;
 use prometheus_client::metrics::{
     counter::Counter,
     family::Family,
     gauge::Gauge,
     histogram::{Histogram, exponential_buckets},
 };
-use serde_json::Value;
+
+use self::members::{MemberCounters, MemberRequests};
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
@@ -54,9 +56,9 @@ pub struct Meters {
     pub execution: Durations,
     pub autoscaling: Durations,
     pub cron: Durations,
-    pub creates: MemberWrites,
-    pub updates: MemberWrites,
-    pub deletes: MemberWrites,
+    pub creates: MemberCounters,
+    pub updates: MemberCounters,
+    pub deletes: MemberCounters,
     pub census: census::Census,
     pub repairs: repairs::Repairs,
     schedules: Counters,
@@ -73,21 +75,22 @@ impl Meters {
         };
         let durations = |name, help| Durations(histograms(name, help));
         let counters = |name, help| metrics.register(name, help, Counters::default());
+        let by_member = |name, help| MemberCounters::new(counters(name, help));
         Self {
             leading: metrics.register("leader_election_master_status", "1 on the replica that leads", Gauge::default()),
             propagation: durations("binding_sync_work_duration_seconds", "One pass from a template to its Works"),
             execution: durations("work_sync_workload_duration_seconds", "One reconcile from a Work to its member"),
             autoscaling: durations("federatedhpa_process_duration_seconds", "One reconcile of a FederatedHPA"),
             cron: durations("cronfederatedhpa_process_duration_seconds", "One reconcile of a CronFederatedHPA"),
-            creates: MemberWrites(counters("create_resource_to_cluster", "Objects created on members")),
-            updates: MemberWrites(counters("update_resource_to_cluster", "Objects updated on members")),
-            deletes: MemberWrites(counters("delete_resource_from_cluster", "Objects deleted from members")),
+            creates: by_member("create_resource_to_cluster", "Objects created on members"),
+            updates: by_member("update_resource_to_cluster", "Objects updated on members"),
+            deletes: by_member("delete_resource_from_cluster", "Objects deleted from members"),
             census: census::Census::register(metrics),
             repairs: repairs::Repairs::register(metrics),
             schedules: counters("karmada_scheduler_schedule_attempts", "Scheduling results that were news"),
             requests: MemberRequests {
                 durations: histograms("member_request_duration_seconds", "Requests to a member, watches aside"),
-                errors: counters("member_request_errors", "Requests that a member failed, refused or did not answer"),
+                errors: by_member("member_request_errors", "Requests that a member failed, refused or did not answer"),
             },
             deliveries: histograms("template_delivery_duration_seconds", "From a change until a member has it"),
             clusters: CLUSTER_GAUGES.map(|(name, help, _)| metrics.register(name, help, Gauges::default())),
@@ -108,6 +111,9 @@ impl Meters {
         if cluster.is_none() {
             self.deliveries.remove(&labels);
             self.requests.durations.remove(&labels);
+            for counters in [&self.creates, &self.updates, &self.deletes, &self.requests.errors] {
+                counters.forget(name);
+            }
         }
         for (gauges, (_, _, read)) in self.clusters.iter().zip(CLUSTER_GAUGES) {
             match cluster.and_then(read) {
@@ -131,40 +137,6 @@ impl Durations {
         let started = Instant::now();
         let result = work.await;
         self.0.get_or_create(&vec![outcome(&result)]).observe(started.elapsed().as_secs_f64());
-        result
-    }
-}
-
-#[derive(Clone)]
-pub struct MemberRequests {
-    durations: Histograms,
-    errors: Counters,
-}
-
-impl MemberRequests {
-    /// For the client of one member.
-    pub fn observer(&self, cluster: &str) -> impl Fn(Exchange) + use<> {
-        let (Self { durations, errors }, labels) = (self.clone(), vec![("member_cluster", cluster.to_owned())]);
-        move |Exchange { took, error }| {
-            took.into_iter().for_each(|took| durations.get_or_create(&labels).observe(took.as_secs_f64()));
-            // Other refusals, such as 404 and 409, are answers about one object from a member that works.
-            let code = match error.map(ApiError::code) {
-                Some(Some(code @ (401 | 403 | 429 | 500..))) => code.to_string(),
-                Some(None) => "none".into(),
-                _ => return,
-            };
-            errors.get_or_create(&[&labels[..], &[("code", code)]].concat()).inc();
-        }
-    }
-}
-
-pub struct MemberWrites(Counters);
-
-impl MemberWrites {
-    pub fn count<T, E>(&self, cluster: &str, object: &Value, result: Result<T, E>) -> Result<T, E> {
-        let labels = [("apiversion", object.api_version()), ("kind", object.kind()), ("member_cluster", cluster)];
-        let labels = labels.into_iter().map(|(key, value)| (key, value.to_owned())).chain([outcome(&result)]);
-        self.0.get_or_create(&labels.collect()).inc();
         result
     }
 }

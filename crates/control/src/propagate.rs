@@ -5,6 +5,7 @@
 
 mod claim;
 mod context;
+pub mod early;
 mod executor;
 mod heirs;
 mod pace;
@@ -114,11 +115,8 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
 
 /// Answers with the server's refusal to store a Work, if there was one. The pass goes on without that Work.
 async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<Option<ApiError>> {
-    let Executor { cx, id, holder, .. } = *executor;
-    executor.require_readable()?;
-    if holder.policy().is_some_and(|(policy, _)| policy.spec.schedule_priority.is_some()) {
-        cx.ledger.classes.load(&cx.client).await?;
-    }
+    let Executor { cx, id, .. } = *executor;
+    executor.prepare().await?;
     let (mut pass, mut lock, mut refusal) = (Pass::default(), None, None);
     let (mut wrote_binding, mut wrote_works) = (false, false);
     while let Some(agenda) = advance(executor, &mut pass) {

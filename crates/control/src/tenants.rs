@@ -73,6 +73,10 @@ impl Tenants {
         tasks
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.tenants.is_empty()
+    }
+
     /// Fails while it is not known which clusters the namespace may use, since nothing must then be sent.
     pub fn require(&self, namespace: &str) -> Result<Fence> {
         if namespace.is_empty() {

@@ -1,11 +1,11 @@
 //! Which keys each change on the control plane puts on which queue.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use flotilla_api::names::{self, Identity};
 use flotilla_object::ObjectMeta;
 use flotilla_plan::claim::Claim;
-use flotilla_runtime::{Change, Key, Priority, Queue};
+use flotilla_runtime::{Change, Key, Priority, Queue, Store};
 use tokio::sync::Notify;
 
 use crate::{
@@ -165,22 +165,37 @@ impl Queues {
         }
     }
 
-    pub fn on_cluster(&self, templates: &Templates, bindings: &Twins<CachedBinding>, change: Change<CachedCluster>) {
+    /// `varies` says whether an override, a Tenant or a rollout may make a Namespace's copy depend on its cluster.
+    pub fn on_cluster(
+        &self,
+        templates: &Templates,
+        bindings: &Twins<CachedBinding>,
+        works: &Store<CachedWork>,
+        varies: bool,
+        change: Change<CachedCluster>,
+    ) {
         self.clusters.add(change.key.name.clone(), Priority::Fresh);
         self.profiles.add(change.key.name.clone(), Priority::Replay);
         if change.replay {
             return;
         }
+        add_unscheduled(&self.templates, bindings);
         if change.old.map(|old| standing(&old.0)) == change.new.map(|new| standing(&new.0)) {
-            return add_unscheduled(&self.templates, bindings);
+            return;
         }
-        let bound = bindings.stores().flat_map(|store| store.all()).map(|binding| binding.template.clone());
-        add_all(&self.templates, templates.covered_by(&Identity::new("v1", "Namespace", "", "").into()));
-        add_all(&self.templates, bound);
+        let [was_joined, is_joined] = [change.old, change.new].map(|it| it.map(|it| !it.0.metadata.is_terminating()));
+        if varies || was_joined != is_joined {
+            add_all(&self.templates, templates.covered_by(&Identity::new("v1", "Namespace", "", "").into()));
+        }
+        let keys = works.keys(&names::execution_namespace(&change.key.name));
+        let present = keys.iter().filter_map(|key| works.get(key)?.template.clone());
+        let bound = present.filter(|template| bindings.of(template).is_some());
+        let reaching = bindings.reaching(&Vec::from_iter(change.both().map(|cached| &cached.0)));
+        add_all(&self.templates, BTreeSet::from_iter(bound.chain(reaching)));
     }
 
     fn add_covered(&self, templates: &Templates, scopes: impl Iterator<Item = Scope>) {
-        let scopes: std::collections::BTreeSet<Scope> = scopes.collect();
+        let scopes: BTreeSet<Scope> = scopes.collect();
         add_all(&self.templates, scopes.iter().flat_map(|scope| templates.covered_by(scope)));
     }
 }

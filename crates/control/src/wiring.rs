@@ -11,6 +11,7 @@ use crate::{
     cache::{CachedBinding, CachedCluster, CachedOverride, CachedPolicy, CachedWork, Templates, Twins},
     census,
     cluster::{self, Connections},
+    early::Early,
     events::Events,
     identity, impersonation,
     interpreter::{LiveInterpreter, Sources},
@@ -131,9 +132,19 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         context!(parts => services { client, services, templates, bindings, works, clusters, tenants, writer, events });
     let impersonation = context!(parts => impersonation { client, plane_id, clusters, works, writer, events });
 
-    let mut tasks = parts.load(&cluster).await;
-    tasks.extend(cluster.agents.start(&client, &parts.clusters).await);
-    tasks.extend(Ledger::start(&ledger).await);
+    let mut tasks = parts.load_rules(&cluster).await;
+    tasks.push(watch(client.api(&resources::WORK, ""), Selection::all(), parts.works.clone()));
+    tasks.extend(parts.bindings.watch(&client));
+    tasks.push(queues.clusters.run(CLUSTER_WORKERS, move |name, _| cluster::reconcile(cluster.clone(), name)));
+    tasks.push(parts.courier.run_reports());
+
+    // A decision on a partial cache could take what is not there yet for gone, so only early delivery goes ahead.
+    let early = Early::start(propagate.clone(), kinds.clone());
+    parts.works.synced().await;
+    parts.bindings.synced().await;
+    early.hand_over().await;
+    parts.members.catch_up();
+    tasks.extend(Ledger::start(&ledger));
     tasks.push(kinds::start(kinds));
     tasks.extend(Scaling::start(&scaling).await);
     tasks.extend(impersonation::start(&impersonation));
@@ -146,9 +157,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
             .templates
             .run(template_queue::WORKERS, move |key, priority| propagate::reconcile(propagate.clone(), key, priority)),
         queues.policies.run(POLICY_WORKERS, move |key, _| policies::reconcile(policies.clone(), key)),
-        queues.clusters.run(CLUSTER_WORKERS, move |name, _| cluster::reconcile(cluster.clone(), name)),
         queues.removals.run(REMOVAL_WORKERS, move |key, _| removals::reconcile(removals.clone(), key)),
-        parts.courier.run_reports(),
         Task::spawn(template_queue::follow_departures(
             queues.templates.clone(),
             parts.bindings.clone(),
@@ -160,35 +169,38 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     while parts.templates.is_loading() {
         sleep(Duration::from_millis(20)).await;
     }
+    drop(early);
     options.loading.end();
     std::future::pending().await
 }
 
 impl Parts {
-    /// Returns when every cache has loaded: a decision on a partial one could take what is not there yet for gone.
-    async fn load(&self, cluster: &cluster::Context) -> Vec<Task> {
+    /// Returns when all has loaded but the templates, the bindings and the Works, which are the bulk.
+    async fn load_rules(&self, cluster: &cluster::Context) -> Vec<Task> {
         let client = &self.client;
         let mut tasks = vec![
-            watch(client.api(&resources::WORK, ""), Selection::all(), self.works.clone()),
             watch(client.api(&resources::CLUSTER, ""), Selection::all(), self.clusters.clone()),
             watch(client.api(&resources::TAINT_POLICY, ""), Selection::all(), cluster.taint_policies.clone()),
             watch(client.api(&resources::REMEDY, ""), Selection::all(), cluster.remedies.clone()),
         ];
         tasks.extend(self.policies.watch(client).chain(self.overrides.watch(client)));
-        tasks.extend(self.bindings.watch(client).chain(self.interpreter.sources.watch(client)));
+        tasks.extend(self.interpreter.sources.watch(client));
+        let (pauses, quotas, tenants, services, rollouts) = tokio::join!(
+            cluster.pauses.load(client),
+            self.ledger.load(client),
+            self.tenants.load(client),
+            self.services.load(client),
+            self.rollouts.load(client),
+        );
+        tasks.extend([pauses, quotas].into_iter().chain(tenants).chain(services).chain(rollouts));
 
         self.policies.synced().await;
         self.overrides.synced().await;
-        self.bindings.synced().await;
         self.interpreter.sources.synced().await;
-        self.works.synced().await;
         self.clusters.synced().await;
         cluster.taint_policies.synced().await;
         cluster.remedies.synced().await;
-        tasks.push(cluster.pauses.load(client).await);
-        tasks.extend(self.tenants.load(client).await);
-        tasks.extend(self.services.load(client).await);
-        tasks.extend(self.rollouts.load(client).await);
+        tasks.extend(cluster.agents.start(client, &self.clusters).await);
         self.served.synced().await;
         tasks
     }
@@ -234,16 +246,6 @@ impl Parts {
             })
         };
         let rollouts = Rollouts::new(templates.clone(), queues.templates.clone(), queues.kinds.clone());
-        let clusters = {
-            let (queues, templates, bindings) = (queues.clone(), templates.clone(), bindings.clone());
-            let (ledger, rollouts, services) = (ledger.clone(), rollouts.clone(), services.clone());
-            Store::new(move |change| {
-                ledger.on_cluster(&change);
-                rollouts.on_cluster(&change);
-                services.on_cluster(&change);
-                queues.on_cluster(&templates, &bindings, change);
-            })
-        };
         let tenants = {
             let (queues, templates, ledger, services) =
                 (queues.clone(), templates.clone(), ledger.clone(), services.clone());
@@ -251,6 +253,18 @@ impl Parts {
                 ledger.on_tenancy(namespace);
                 services.on_tenancy(namespace);
                 queues.on_tenancy(&templates, namespace);
+            })
+        };
+        let clusters = {
+            let (queues, templates, bindings) = (queues.clone(), templates.clone(), bindings.clone());
+            let (ledger, rollouts, services) = (ledger.clone(), rollouts.clone(), services.clone());
+            let (works, overrides, tenants) = (works.clone(), overrides.clone(), tenants.clone());
+            Store::new(move |change| {
+                ledger.on_cluster(&change);
+                rollouts.on_cluster(&change);
+                services.on_cluster(&change);
+                let varies = !(overrides.store("").is_empty() && tenants.is_empty() && rollouts.is_empty());
+                queues.on_cluster(&templates, &bindings, &works, varies, change);
             })
         };
         let sources = {
@@ -264,16 +278,12 @@ impl Parts {
         let interpreter = LiveInterpreter::new(client.clone(), sources, queues.templates.clone());
         let deliveries = queues.templates.clone();
         let busy = move || deliveries.backlog() > 0;
+        let courier =
+            Courier::new(client.clone(), plane_id.clone(), works.clone(), interpreter.clone(), meters.clone(), busy);
+        let writing = courier.writing.clone();
         Self {
-            courier: Courier::new(
-                client.clone(),
-                plane_id.clone(),
-                works.clone(),
-                interpreter.clone(),
-                meters.clone(),
-                busy,
-            ),
-            writer: WorkWriter { client: client.clone(), works: works.clone(), clusters: clusters.clone() },
+            courier,
+            writer: WorkWriter { client: client.clone(), works: works.clone(), clusters: clusters.clone(), writing },
             events,
             served: Arc::new(Served::start(&client)),
             scaling: Arc::new(Scaling::new()),

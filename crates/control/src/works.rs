@@ -9,7 +9,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_plan::apply::removal::Cause;
-use flotilla_runtime::{Api, ApiError, Client, Deletion, Key, Store};
+use flotilla_runtime::{Api, ApiError, Client, Deletion, Key, Locks, Store};
 use serde_json::json;
 
 use crate::cache::{CachedCluster, CachedWork};
@@ -19,6 +19,8 @@ pub struct WorkWriter {
     pub client: Client,
     pub works: Arc<Store<CachedWork>>,
     pub clusters: Arc<Store<CachedCluster>>,
+    /// Shared with the writer of their status.
+    pub writing: Arc<Locks<Key>>,
 }
 
 impl WorkWriter {
@@ -28,6 +30,21 @@ impl WorkWriter {
         let stored = if work.metadata.uid.is_empty() { api.create(work).await? } else { api.replace(work).await? };
         CachedWork::record(&self.works, &stored);
         Ok(stored)
+    }
+
+    /// As [`Self::store`], for a Work that was made from `base`. A status that has been written since is no conflict.
+    pub async fn store_over(&self, base: Option<&Work>, mut work: Work) -> Result<Work, ApiError> {
+        let Some(Work { metadata: base, .. }) = base else { return self.store(&work).await };
+        let key = Key::of_meta(&work.metadata);
+        let _alone = self.writing.lock(key.clone()).await;
+        if let Some(Work { metadata: mut latest, .. }) = self.works.get(&key).and_then(|cached| cached.parse().ok()) {
+            // The generation is among what is compared, and stands for the spec.
+            let version = std::mem::replace(&mut latest.resource_version, base.resource_version.clone());
+            if latest == *base && work.metadata.resource_version == base.resource_version {
+                work.metadata.resource_version = version;
+            }
+        }
+        self.store(&work).await
     }
 
     /// Deletes a Work, and states why its copy may go. This is the only way in which a copy is ever deleted.

@@ -12,6 +12,7 @@ use flotilla_runtime::{Client, Metrics, shutdown};
 use flotilla_serve::controllers::{self, HPA_TARGET_MARKER, REPLICAS_SYNCER, Switch};
 use flotilla_serve::gates::{self, Gates};
 use flotilla_serve::{Addons, Advertised, Options, Server};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{info, warn};
 
 use crate::logging::{self, LogFormat};
@@ -95,6 +96,11 @@ pub async fn run(args: Args) -> Result<()> {
     for notice in gates::notices(&args.feature_gates).into_iter().chain(addons::notices(&args.addons)) {
         warn!("{notice}");
     }
+    // Each member takes a dozen connections, and the usual soft limit is 1,024 files.
+    let files = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
+        warn!(%error, limit = files.current, "cannot raise the limit of open files");
+    }
     let runs = |addon| args.all_features || addons::is_on(&args.addons, addon);
     let loading = flotilla_control::Loading::default();
     let caches = loading.clone();
@@ -123,7 +129,7 @@ pub async fn run(args: Args) -> Result<()> {
         step_events: args.step_events || args.all_features,
         loading,
     };
-    let metrics = Metrics::with_queues();
+    let metrics = Metrics::with_queues().with_tasks();
     let client = Client::following(args.kubeconfig.as_deref(), args.context.as_deref(), &metrics).await?;
     let server = Server::start(client.clone(), serving, &metrics).await?;
     let opening = async {

@@ -14,6 +14,7 @@
 //! carries them out on the API server, `flotilla plan` on a [copy](crate::world), and `flotilla why` prints them.
 
 mod agenda;
+mod alone;
 mod assume;
 mod claim;
 mod course;

@@ -52,6 +52,8 @@ pub struct Lease {
     seen: Option<(String, Instant)>,
     /// The `renewTime` of our last write that was confirmed.
     renewed: String,
+    /// Between two looks at a lease that is another's.
+    poll: Duration,
     on_standby: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -65,6 +67,7 @@ impl Lease {
             identity: identity.into(),
             seen: None,
             renewed: String::new(),
+            poll: PERIOD,
             on_standby: Box::new(|| ()),
         }
     }
@@ -72,6 +75,11 @@ impl Lease {
     /// Calls `tell` whenever the lease is found to be another's.
     pub fn on_standby(self, tell: impl Fn() + Send + Sync + 'static) -> Self {
         Self { on_standby: Box::new(tell), ..self }
+    }
+
+    /// Looks this often at a lease that is another's, and so takes it that soon after its release.
+    pub fn polled_every(self, poll: Duration) -> Self {
+        Self { poll, ..self }
     }
 
     /// Runs `term` whenever the lease is ours and stops it when it is lost, until `shutdown`; then releases it.
@@ -106,10 +114,15 @@ impl Lease {
             let started = Instant::now();
             match self.claim().await {
                 Ok(true) => return Fence(watch::Sender::new(started + VALIDITY)),
-                Ok(false) => (self.on_standby)(),
-                Err(error) => tracing::warn!(lease = self.name, %error, "cannot campaign for the lease"),
+                Ok(false) => {
+                    (self.on_standby)();
+                    sleep(self.poll).await;
+                }
+                Err(error) => {
+                    tracing::warn!(lease = self.name, %error, "cannot campaign for the lease");
+                    sleep(PERIOD).await;
+                }
             }
-            sleep(PERIOD).await;
         }
     }
 

@@ -99,6 +99,12 @@ impl<T: Stored> Store<T> {
         keys.filter_map(|key| Some(state.entries.get(key)?.value.clone())).collect()
     }
 
+    /// The first that [`Self::find`] would give.
+    pub fn first(&self, index: &T::Index) -> Option<Arc<T>> {
+        let state = self.state.read();
+        Some(state.entries.get(state.index.get(index)?.first()?)?.value.clone())
+    }
+
     /// As [`Self::find`], but gives the keys.
     pub fn find_keys(&self, index: &T::Index) -> Vec<Key> {
         self.state.read().index.get(index).into_iter().flatten().map(|key| Key::clone(key)).collect()

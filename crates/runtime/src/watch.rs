@@ -1,6 +1,7 @@
 //! Keeping a store current: a paged list, then a watch, for ever.
 
 mod life;
+mod recent;
 mod sieve;
 
 use std::{
@@ -9,15 +10,16 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt, TryStreamExt};
+use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
 use self::life::Life;
-pub use self::sieve::Sieve;
+pub use self::{recent::watch_recent, sieve::Sieve};
 use crate::{
-    Api, ApiError, Backoff, Selection, Store, Stored, Task,
+    Api, ApiError, Backoff, Client, Selection, Store, Stored, Task,
     api::{Page, escape},
     body::{HeaderMeta, decode},
     lines::{LINE_LIMIT, LineError, lines},
@@ -97,12 +99,9 @@ impl<T: Stored> Watcher<T> {
         self.store.set_failure(None);
         let (began, patience) = (Instant::now(), self.life.asked + LONGEST_PAUSE);
         let read = async {
-            let mut events = lines(body, LINE_LIMIT);
+            let mut events = events(&client, body);
             while let Some(event) = events.next().await {
-                self.take_event(&event.map_err(|error| match error {
-                    LineError::Broken(cause) => ApiError::unreachable(client.server(), &cause),
-                    other => ApiError::Malformed(other.to_string()),
-                })?)?;
+                self.take_event(&event?)?;
             }
             Ok(())
         };
@@ -170,6 +169,13 @@ impl<T: Stored> Watcher<T> {
             self.store.put(key, revision, Source::Watch(*sum), || T::read(resource, object.get()));
         }
     }
+}
+
+fn events(client: &Client, body: Body) -> impl Stream<Item = Result<String, ApiError>> + Unpin {
+    lines(body, LINE_LIMIT).map_err(|error| match error {
+        LineError::Broken(cause) => ApiError::unreachable(client.server(), &cause),
+        other => ApiError::Malformed(other.to_string()),
+    })
 }
 
 /// Enough of an object to tell whether the rest is worth parsing.

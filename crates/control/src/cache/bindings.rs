@@ -8,14 +8,16 @@ use std::{
 use anyhow::Result;
 use flotilla_api::{
     binding::Binding,
+    cluster::Cluster,
     keys::{annotation, condition, reason},
     names::Identity,
+    policy::ClusterAffinity,
 };
 use flotilla_object::{ApiResource, Conditions, ResourceList, digest};
 use flotilla_plan::{
     apply::removal,
     claim::bind,
-    place::{drain::Role, preempt::Preemption, quota},
+    place::{affinity, drain::Role, preempt::Preemption, quota},
     report::{
         policy,
         trouble::{self, Trouble},
@@ -35,6 +37,10 @@ pub enum BindingIndex {
     /// Those of them that lack only room or quota.
     Waiting,
     Group(Group),
+    /// A digest of its placement's affinities.
+    Affinities(String),
+    /// Some target may have no Work.
+    Unapplied,
     /// It asks this workload to make way.
     Preempts(Identity),
     /// It runs no workload, and is being evicted from some cluster.
@@ -68,6 +74,13 @@ pub struct Entry {
     pub usage: ResourceList,
 }
 
+/// The clusters that it may choose, and those that it has.
+#[derive(Default)]
+struct Reach {
+    affinities: Vec<ClusterAffinity>,
+    targets: BTreeSet<String>,
+}
+
 pub struct CachedBinding {
     pub template: Identity,
     pub kind: Kind,
@@ -85,11 +98,15 @@ pub struct CachedBinding {
     pub left_behind: u32,
     /// The workloads that it asks to make way.
     pub preempts: Box<[Identity]>,
+    affinities: Option<String>,
+    unapplied: bool,
     evicting: bool,
     unscheduled: bool,
     waiting: bool,
     /// Worked out on first use, since few bindings are in a group or under a quota.
     entry: OnceLock<Box<Entry>>,
+    /// Likewise, since one binding answers for all that have the same affinities.
+    reach: OnceLock<Box<Reach>>,
     packed: Packed,
 }
 
@@ -121,13 +138,30 @@ impl CachedBinding {
             left_behind: removal::left_behind_on(binding).count() as u32,
             preempts: Preemption::on(binding).open().iter().map(|take| take.workload.clone()).collect(),
             evicting: !binding.spec.graceful_eviction_tasks.is_empty(),
+            affinities: binding
+                .spec
+                .placement
+                .as_ref()
+                .map(|it| digest(&(&it.cluster_affinity, &it.cluster_affinities))),
+            unapplied: !binding.status.conditions.is_true(condition::FULLY_APPLIED),
             entry: OnceLock::new(),
+            reach: OnceLock::new(),
             packed: Packed::new(binding)?,
         })
     }
 
     pub fn parse(&self) -> Result<Binding> {
         self.packed.parse()
+    }
+
+    fn reach(&self) -> &Reach {
+        self.reach.get_or_init(|| {
+            let reach = self.parse().map(|binding| Reach {
+                affinities: binding.spec.placement.as_ref().map(affinity::all_of).unwrap_or_default(),
+                targets: bind::targets(&binding).into_iter().map(Into::into).collect(),
+            });
+            Box::new(reach.unwrap_or_default())
+        })
     }
 
     pub fn entry(&self) -> &Entry {
@@ -143,6 +177,21 @@ impl CachedBinding {
 }
 
 impl Twins<CachedBinding> {
+    /// The templates that may choose a cluster in any of its `states`, and those that await a Work in it.
+    pub fn reaching(&self, states: &[&Cluster]) -> Vec<Identity> {
+        let may_choose = |binding: Arc<CachedBinding>| {
+            binding.reach().affinities.iter().any(|it| states.iter().any(|cluster| affinity::matches(it, cluster)))
+        };
+        let mut found = self.find(&BindingIndex::Unapplied);
+        found.retain(|binding| states.iter().any(|cluster| binding.reach().targets.contains(&cluster.metadata.name)));
+        for store in self.stores() {
+            let indexes = store.indexed(|index| matches!(index, BindingIndex::Affinities(_)).then(|| index.clone()));
+            let chosen = indexes.iter().filter(|index| store.first(index).is_some_and(may_choose));
+            found.extend(chosen.flat_map(|index| store.find(index)));
+        }
+        found.iter().map(|binding| binding.template.clone()).collect()
+    }
+
     /// The binding that a template's pass acts on, or one of them if somebody has made a second.
     pub fn of(&self, template: &Identity) -> Option<Arc<CachedBinding>> {
         let (store, index) = (self.store(&template.namespace), BindingIndex::Template(template.clone()));
@@ -163,8 +212,12 @@ impl Stored for CachedBinding {
 
     fn indexes(&self) -> Vec<BindingIndex> {
         let always = [BindingIndex::Kind(self.kind.clone()), BindingIndex::Template(self.template.clone())];
-        let states =
-            [self.unscheduled.then_some(BindingIndex::Unscheduled), self.waiting.then_some(BindingIndex::Waiting)];
+        let states = [
+            self.unscheduled.then_some(BindingIndex::Unscheduled),
+            self.waiting.then_some(BindingIndex::Waiting),
+            self.unapplied.then_some(BindingIndex::Unapplied),
+            self.affinities.clone().map(BindingIndex::Affinities),
+        ];
         let groups = self.groups.iter().cloned().map(BindingIndex::Group);
         let outlasting = (self.evicting && self.role != Role::Workload).then_some(BindingIndex::Outlasting);
         let preempts = self.preempts.iter().cloned().map(BindingIndex::Preempts);

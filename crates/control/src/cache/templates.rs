@@ -38,8 +38,8 @@ impl From<Identity> for Scope {
 pub struct Watched {
     pub resource: ApiResource,
     pub store: Arc<Store<CachedTemplate>>,
-    sieve: Arc<Sieve>,
-    _watch: [Task; 2],
+    /// `None` where it is the source of one object that was read by name.
+    watch: Option<(Arc<Sieve>, [Task; 2])>,
 }
 
 /// A template as it reads in one version.
@@ -50,6 +50,12 @@ pub struct View {
 }
 
 impl View {
+    /// Of an object that was read by name.
+    pub fn uncached(resource: &ApiResource, object: &RawValue) -> Result<Self> {
+        let source = Watched { resource: resource.clone(), store: Store::new(|_| ()), watch: None };
+        Ok(Self { object: cached::parse(resource, object.get())?, source: Some(Arc::new(source)) })
+    }
+
     pub fn resource(&self) -> Result<&ApiResource> {
         self.source.as_ref().map(|source| &source.resource).context("it has been deleted")
     }
@@ -117,6 +123,12 @@ impl Templates {
         Ok(Lookup::Found(views.collect::<Result<_>>()?))
     }
 
+    /// Takes in an object that was read by name, if its kind is watched.
+    pub fn take_in(&self, resource: &ApiResource, object: &RawValue) -> Result<()> {
+        let source = self.watched.read().get(resource).cloned();
+        source.map_or(Ok(()), |source| View { source: Some(source), object: Value::Null }.update(object))
+    }
+
     pub fn holds(&self, template: &Identity) -> bool {
         let key = Key::new(&template.namespace, &template.name);
         self.sources(template).iter().any(|source| source.store.get(&key).is_some())
@@ -140,7 +152,9 @@ impl Templates {
 
     /// Fetches the objects in a scope that were not held, since they may matter now. Each is queued as it comes.
     pub fn recall(&self, Scope { pattern, labels }: &Scope) {
-        self.sources(pattern).iter().for_each(|source| source.sieve.recall(&pattern.namespace, &pattern.name, *labels));
+        for (sieve, _) in self.sources(pattern).iter().filter_map(|source| source.watch.as_ref()) {
+            sieve.recall(&pattern.namespace, &pattern.name, *labels);
+        }
     }
 
     pub fn any_claimed_by(&self, policy_id: &String) -> bool {
@@ -184,8 +198,8 @@ impl Templates {
                 change.both().filter_map(|it| it.claim.as_deref()).for_each(&*claimed);
             }
         });
-        let (sieve, tasks) = Sieve::watch(self.client.api(resource, ""), store.clone(), move |it| matters(it));
-        Arc::new(Watched { resource: resource.clone(), store, sieve, _watch: tasks })
+        let watch = Sieve::watch(self.client.api(resource, ""), store.clone(), move |it| matters(it));
+        Arc::new(Watched { resource: resource.clone(), store, watch: Some(watch) })
     }
 }
 

@@ -1,6 +1,9 @@
 //! Works, packed, and found by their template or by the kinds that they hold for a member.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use anyhow::Result;
 use flotilla_api::{
@@ -63,6 +66,7 @@ pub struct CachedWork {
     /// How often its copy has been repaired.
     pub repairs: u32,
     pub need: Option<Box<Need>>,
+    released: AtomicBool,
     packed: Packed,
 }
 
@@ -98,6 +102,7 @@ impl CachedWork {
             held: drift::held(work).is_some(),
             repairs: work.status.last_repair.as_ref().and_then(|it| it.count.try_into().ok()).unwrap_or(0),
             need: Need::of(work).map(Box::new),
+            released: AtomicBool::new(false),
             packed: Packed::new(work)?,
         })
     }
@@ -105,6 +110,15 @@ impl CachedWork {
     /// It has been deleted, and what becomes of its copy has not been said yet.
     pub fn is_undecided(&self) -> bool {
         self.terminating && !self.withdrawn
+    }
+
+    /// Its finalizer has been dropped, which the watch has yet to tell.
+    pub fn is_released(&self) -> bool {
+        self.released.load(Ordering::Relaxed)
+    }
+
+    pub fn set_released(&self) {
+        self.released.store(true, Ordering::Relaxed);
     }
 
     /// It was made for no template, quota or service.

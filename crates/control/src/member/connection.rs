@@ -145,7 +145,14 @@ impl Member {
 
     /// Queues a Work in the lane of its first kind.
     pub fn dispatch(self: &Arc<Self>, work: &CachedWork, priority: Priority) {
-        self.lane(work).into_iter().for_each(|lane| lane.add(work.key.clone(), priority));
+        if self.is_due(work) {
+            self.lane(work).into_iter().for_each(|lane| lane.add(work.key.clone(), priority));
+        }
+    }
+
+    /// Until all Works have loaded, only new content is sent. Nothing is removed, and nothing is checked again.
+    pub(super) fn is_due(&self, work: &CachedWork) -> bool {
+        !work.is_released() && (self.courier.works.is_synced() || !(work.reported || work.terminating))
     }
 
     /// Ends the queues and watches of kinds that no Work holds any more.
@@ -174,7 +181,7 @@ impl Member {
 
     /// Whether the stored Works say all that has been seen of the member.
     pub(super) fn has_reported(&self) -> bool {
-        self.depth() == 0 && !self.courier.has_reports_for(&self.namespace())
+        self.courier.works.is_synced() && self.depth() == 0 && !self.courier.has_reports_for(&self.namespace())
     }
 
     /// Goes over every Work, those that have waited first.

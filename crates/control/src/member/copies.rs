@@ -13,7 +13,7 @@ use super::connection::Member;
 use crate::cache::Packed;
 
 /// How long a change waits for the first list, before it reads its own object. A replay waits until the list fails.
-const LOADING: Duration = Duration::from_secs(1);
+const LOADING: Duration = Duration::from_millis(200);
 
 struct CachedCopy {
     packed: Packed,

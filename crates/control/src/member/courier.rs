@@ -12,7 +12,7 @@ use flotilla_api::{
 };
 use flotilla_object::{ObjectExt, ObjectMeta};
 use flotilla_plan::{apply::removal::Cause, render};
-use flotilla_runtime::{Client, Key, Priority, Queue, Store, Task};
+use flotilla_runtime::{Client, Key, Locks, Priority, Queue, Store, Task};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,6 +40,8 @@ pub struct Courier {
     pub works: Arc<Store<CachedWork>>,
     pub interpreter: Arc<LiveInterpreter>,
     pub meters: Arc<Meters>,
+    /// Held while a Work is written, so that our own writes of its spec and of its status never conflict.
+    pub writing: Arc<Locks<Key>>,
     pub(super) client: Client,
     queue: Arc<Queue<Key>>,
     /// For each Work, its UID and the status that is not stored yet.
@@ -65,6 +67,7 @@ impl Courier {
             works,
             interpreter,
             meters,
+            writing: Arc::default(),
             client,
             queue,
             unwritten,
@@ -93,11 +96,12 @@ impl Courier {
         keys.iter().any(|key| !self.queue.is_failing(key))
     }
 
-    /// A Work with its latest status, stored or not.
-    pub fn latest(&self, key: &Key) -> Result<Option<Work>> {
+    /// A Work that is due, with its latest status, stored or not.
+    pub fn latest(&self, key: &Key, is_due: impl FnOnce(&CachedWork) -> bool) -> Result<Option<Work>> {
         // In this order: a status leaves memory only after the store has it.
         let held = self.unwritten.lock().get(key).cloned();
-        let Some(mut work) = self.works.get(key).map(|cached| cached.parse()).transpose()? else { return Ok(None) };
+        let Some(cached) = self.works.get(key).filter(|cached| is_due(cached)) else { return Ok(None) };
+        let mut work = cached.parse()?;
         let held: Option<(String, WorkStatus)> = held.map(|held| held.parse()).transpose()?;
         if let Some((_, status)) = held.filter(|(uid, _)| *uid == work.metadata.uid) {
             work.status = status;
@@ -135,13 +139,19 @@ impl Courier {
     /// Ends the deletion of a Work.
     pub async fn release(&self, work: &Work) -> Result<()> {
         let api = self.client.api(&resources::WORK, &work.metadata.namespace);
-        Ok(api.drop_finalizer(&work.metadata, finalizer::WORK).await?)
+        api.drop_finalizer(&work.metadata, finalizer::WORK).await?;
+        let cached = self.works.get(&Key::of_meta(&work.metadata));
+        let is_same = |cached: &Arc<CachedWork>| cached.parse().is_ok_and(|it| it.metadata.uid == work.metadata.uid);
+        cached.filter(is_same).into_iter().for_each(|cached| cached.set_released());
+        Ok(())
     }
 
     async fn write(self: Arc<Self>, key: Key) -> Result<()> {
         let _alone = if (self.busy)() { Some(self.single_file.lock().await) } else { None };
+        let _writing = self.writing.lock(key.clone()).await;
         let Some(held) = self.unwritten.lock().get(&key).cloned() else { return Ok(()) };
-        let stored = self.works.get(&key).map(|cached| cached.parse()).transpose()?;
+        let stored = self.works.get(&key).filter(|cached| !cached.is_released());
+        let stored = stored.map(|cached| cached.parse()).transpose()?;
         let (uid, status): (String, WorkStatus) = held.parse()?;
         if let Some(Work { metadata, spec, .. }) = stored.filter(|it| it.metadata.uid == uid && it.status != status) {
             let api = self.client.api(&resources::WORK, &key.namespace);

@@ -28,7 +28,7 @@ pub async fn reconcile(member: Arc<Member>, key: Key, priority: Priority) -> Res
     // Every Work is queued again when the member answers.
     let Some(discovery) = member.discovery.latest().filter(|_| member.is_reachable()) else { return Ok(()) };
     let pass = member.brake.enter(|| member.courier.works.lists()).await;
-    let Some(mut work) = member.courier.latest(&key)? else { return Ok(()) };
+    let Some(mut work) = member.courier.latest(&key, |cached| member.is_due(cached))? else { return Ok(()) };
     let reconcile = async {
         if work.metadata.is_terminating() {
             member.comparisons.forget(&key);

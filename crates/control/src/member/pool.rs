@@ -53,6 +53,11 @@ impl Members {
         }
     }
 
+    /// Has each go over all its Works.
+    pub fn catch_up(&self) {
+        self.all().iter().for_each(Member::catch_up);
+    }
+
     /// Takes the place of an earlier connection of that name.
     pub fn insert(&self, member: Arc<Member>) {
         self.remove(&member.name);

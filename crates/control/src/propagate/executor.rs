@@ -2,14 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use flotilla_api::{
-    binding::Binding,
-    cluster::Cluster,
-    names::{self, Identity},
-    work::Work,
-};
+use anyhow::Result;
+use flotilla_api::{binding::Binding, cluster::Cluster, names::Identity, work::Work};
 use flotilla_object::Time;
 use flotilla_plan::{
+    find,
     pass::{Life, Snapshot},
     reason::Notice,
     rollout::Cover,
@@ -38,6 +35,15 @@ pub struct Executor<'a> {
 }
 
 impl Executor<'_> {
+    /// Fails unless all that a snapshot rests on is known.
+    pub async fn prepare(&self) -> Result<()> {
+        self.require_readable()?;
+        if self.holder.policy().is_some_and(|(policy, _)| policy.spec.schedule_priority.is_some()) {
+            self.cx.ledger.classes.load(&self.cx.client).await?;
+        }
+        Ok(())
+    }
+
     /// Calls `decide` with a snapshot of this moment.
     pub fn decide<T>(&self, decide: impl FnOnce(&Snapshot, &Caches) -> T) -> T {
         let (overrides, parents) = (self.cx.overrides.candidates(self.id), needing(&self.cx.works, self.id));
@@ -62,7 +68,7 @@ impl Executor<'_> {
     }
 
     pub fn work_in(&self, cluster: &str) -> Option<&Work> {
-        self.works.iter().find(|work| names::cluster_of(&work.metadata.namespace) == Some(cluster))
+        find::work_in(&self.works, cluster)
     }
 
     /// Spares the template the pass that one of this pass's own writes would bring on.

@@ -98,7 +98,7 @@ impl Executor<'_> {
         self.template.update(&answer.context("cannot write its status")?)
     }
 
-    /// Placements go on the template, where users look first. Failures go on the binding too.
+    /// Moves go on the template, where users look first. Failures go on the binding too.
     fn announce(&self, stored: &Binding, before: &Binding, failed: bool) {
         let news = |type_: &str| {
             let known = before.status.conditions.of_type(type_).map(|known| &known.message);
@@ -114,6 +114,9 @@ impl Executor<'_> {
                 (false, _) => Event::warning("ScheduleBindingFailed", &scheduled.message),
             }
         });
+        // Nothing has happened to an object that is placed at once, and its event would be a write in eleven.
+        let is_first = before.status.conditions.of_type(condition::SCHEDULED).is_none();
+        let scheduled = scheduled.filter(|event| event.warning || !is_first || self.cx.events.tells_steps);
         let refused = news(condition::FULLY_APPLIED).filter(|_| failed);
         let refused = refused.map(|it| Event::warning("SyncFailed", &it.message));
         let dropped = news(condition::FIELDS_DROPPED).map(|it| Event::warning("FieldsDropped", &it.message));

@@ -78,7 +78,7 @@ pub async fn look_up(
     }
 }
 
-fn covers(cx: &Context, id: &Identity, template: Option<&Value>) -> Vec<Cover> {
+pub fn covers(cx: &Context, id: &Identity, template: Option<&Value>) -> Vec<Cover> {
     if cx.rollouts.is_empty() {
         return Vec::new();
     }

@@ -1,11 +1,14 @@
 //! Each kind of [`Write`], as requests to the API server.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
 use flotilla_api::{binding::Binding, keys::finalizer, names, work::Work};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_plan::pass::{Edit, Write};
+use flotilla_plan::{
+    find,
+    pass::{Edit, Write},
+};
 use flotilla_runtime::{ApiError, Key, Priority};
 use futures::{StreamExt, stream};
 use serde_json::{Value, value::RawValue};
@@ -83,28 +86,26 @@ impl Executor<'_> {
 
     async fn store_works(&mut self, works: Vec<Work>) -> Result<Refusals> {
         works.iter().for_each(|work| self.start_clock(work));
-        let writer = &self.cx.writer;
-        let writes = works.into_iter().map(|work| async move {
-            let answer = writer.store(&work).await;
-            (work.metadata.namespace, answer)
-        });
-        let mut answers = stream::iter(Vec::from_iter(writes)).buffer_unordered(WORKS_AT_ONCE);
-        let (mut race, mut written, mut refusals) = (None, Vec::new(), Refusals::new());
-        while let Some((namespace, answer)) = answers.next().await {
+        let (writer, before) = (&self.cx.writer, &self.works);
+        let write = |work: Work| async move {
+            let cluster = names::cluster_of(&work.metadata.namespace).unwrap_or_default();
+            (work.metadata.namespace.clone(), writer.store_over(find::work_in(before, cluster), work).await)
+        };
+        let answers: Vec<_> = stream::iter(works).map(write).buffer_unordered(WORKS_AT_ONCE).collect().await;
+        let (mut race, mut written, mut refusals) = (None, BTreeMap::new(), Refusals::new());
+        for (namespace, answer) in answers {
             match answer {
-                Ok(answer) => {
-                    self.works.retain(|work| work.metadata.namespace != namespace);
-                    self.works.push(answer);
-                    written.push(namespace);
-                }
+                Ok(answer) => drop(written.insert(namespace, answer)),
                 Err(error) if is_race(&error) => race = Some(error),
                 Err(error) => refusals.push((names::cluster_of(&namespace).unwrap_or_default().into(), error)),
             }
         }
         if self.cx.events.tells_steps {
-            let written = self.works.iter().filter(|work| written.contains(&work.metadata.namespace));
-            self.tell_works(self.binding.as_ref(), &Vec::from_iter(written));
+            self.tell_works(self.binding.as_ref(), &Vec::from_iter(written.values()));
         }
+        self.works.retain(|work| !written.contains_key(&work.metadata.namespace));
+        self.works.extend(written.into_values());
+        self.works.sort_by(|a, b| a.metadata.namespace.cmp(&b.metadata.namespace));
         race.map_or(Ok(refusals), |race| Err(race.into()))
     }
 

@@ -1,6 +1,7 @@
 //! Faults of processes, servers and members.
 
 mod disk;
+mod etcd;
 mod misbehaviour;
 mod outages;
 mod random;

@@ -32,11 +32,15 @@ fn attribute(key: &str, value: &str) -> Vec<u8> {
     [field(0x0a, key.as_bytes()), field(0x12, &field(0x0a, value.as_bytes()))].concat()
 }
 
-pub fn require_metrics(fleet: &Fleet, series: &[&str]) -> Result<()> {
+pub fn page(fleet: &Fleet) -> Result<String> {
     let state: Value = serde_json::from_slice(&fs::read(fleet.file("flotilla-state.json"))?)?;
     let port = state.int_at(&["ports", "flotilla-status"]).unwrap();
     let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());
-    let page = agent.get(format!("http://127.0.0.1:{port}/metrics")).call()?.body_mut().read_to_string()?;
+    Ok(agent.get(format!("http://127.0.0.1:{port}/metrics")).call()?.body_mut().read_to_string()?)
+}
+
+pub fn require_metrics(fleet: &Fleet, series: &[&str]) -> Result<()> {
+    let page = page(fleet)?;
     for wanted in series {
         let value = page.lines().find_map(|line| line.strip_prefix(wanted)?.trim().parse::<f64>().ok());
         ensure!(value > Some(0.0), "{wanted} is {value:?}");

@@ -1,7 +1,11 @@
 //! The two decisions, on one template. [`simulation`](super::simulation) has the loop around them.
 
-use flotilla_api::{keys::condition, names::Identity, work::Work};
-use flotilla_object::{Condition, Time};
+use flotilla_api::{
+    keys::{condition, label},
+    names::Identity,
+    work::Work,
+};
+use flotilla_object::{Condition, ObjectExt, Time};
 use serde_json::{Value, json};
 
 use super::*;
@@ -50,6 +54,30 @@ impl Case {
             steps.extend(agenda.writes.into_iter().map(|write| self.write(write)));
         }
         steps
+    }
+
+    /// As [`Self::pass`], up to the first agenda that would need other templates' records.
+    fn early_pass(&mut self, has_priorities: bool) -> Vec<String> {
+        let (mut pass, mut steps, id) = (Pass::default(), Vec::new(), Identity::of(&self.template));
+        loop {
+            let scene = self.world.scene(&id, None);
+            let snapshot = scene.snapshot(&self.template);
+            let agenda = pass.advance(&snapshot).filter(|agenda| snapshot.suffices_for(agenda, has_priorities));
+            drop(scene);
+            let Some(agenda) = agenda else { return steps };
+            steps.extend(agenda.writes.into_iter().map(|write| self.write(write)));
+        }
+    }
+
+    fn edit_records(&mut self, edit: fn(&mut Binding, &mut Work)) {
+        let id = Identity::of(&self.template);
+        let scene = self.world.scene(&id, None);
+        let snapshot = scene.snapshot(&self.template);
+        let (mut binding, mut work) = (snapshot.binding.unwrap().clone(), snapshot.works[0].clone());
+        drop(scene);
+        edit(&mut binding, &mut work);
+        self.world.put_binding(binding);
+        self.world.put_work(work);
     }
 
     fn write(&mut self, write: Write) -> String {
@@ -122,4 +150,65 @@ fn an_edit_that_does_not_stick_is_asked_for_once() {
     let (case, mut pass) = (Case::new(POLICY), Pass::default());
     let writes = std::iter::from_fn(|| case.advance(&mut pass)).flat_map(|agenda| agenda.writes).take(9);
     assert_eq!(writes.filter(|write| matches!(write, Write::EditTemplate(..))).count(), 1);
+}
+
+#[test]
+fn a_template_is_created_edited_and_scaled_without_knowing_of_any_other() {
+    let mut case = Case::new(POLICY);
+    assert_eq!(case.early_pass(false), ["Claim", "binding", "2xold 2xold"]);
+    case.edit("old", "new");
+    assert_eq!(case.early_pass(true), ["2xnew 2xnew", "binding"]);
+    case.edit(":4", ":6");
+    assert_eq!(case.early_pass(true), [""; 0], "a binding of higher priority may wait for that capacity");
+    assert_eq!(case.early_pass(false), ["binding", "3xnew 3xnew"]);
+    assert_eq!(case.pass(), [""; 0], "the whole view has nothing to add");
+    assert_eq!(Case::new(POLICY).early_pass(true), ["Claim"]);
+}
+
+#[test]
+fn what_may_rest_on_other_templates_waits_for_the_whole_view() {
+    type Arrange = fn(&mut Case);
+    let cases: [(&str, Arrange); 9] = [
+        ("a move", |it| {
+            it.world
+                .put(parse(&POLICY.replace("placement: {", "placement: {clusterAffinity: {clusterNames: [east]}, ")))
+                .unwrap()
+        }),
+        ("neighbours", |it| {
+            it.world
+                .put(parse(
+                    &POLICY.replace("placement: {", "placement: {workloadAffinity: {affinity: {groupByLabelKey: k}}, "),
+                ))
+                .unwrap()
+        }),
+        ("a new object of that name", |it| it.template["metadata"]["uid"] = "another".into()),
+        ("a deleted template", |it| it.template["metadata"]["deletionTimestamp"] = json!(Time::default())),
+        ("a deleted binding", |it| {
+            it.edit_records(|binding, _| binding.metadata.deletion_timestamp = Some(Time::default()))
+        }),
+        ("a deleted Work", |it| it.edit_records(|_, work| work.metadata.deletion_timestamp = Some(Time::default()))),
+        ("a dependency", |it| it.edit_records(|binding, _| binding.spec.required_by.push(Default::default()))),
+        ("an eviction", |it| {
+            it.edit_records(|binding, _| binding.spec.graceful_eviction_tasks.push(Default::default()))
+        }),
+        ("an autoscaler", |it| {
+            it.edit_records(|_, work| work.spec.workload.manifests[0].set_label(label::RETAIN_REPLICAS, "true"))
+        }),
+    ];
+    for (what, arrange) in cases {
+        let mut case = Case::new(POLICY);
+        case.pass();
+        case.edit("old", "new");
+        arrange(&mut case);
+        assert_eq!(case.early_pass(false), [""; 0], "{what}");
+    }
+}
+
+#[test]
+fn a_workload_does_not_go_ahead_of_what_it_depends_on() {
+    let mut case = Case::new(&POLICY.replace("placement:", "propagateDeps: true, placement:"));
+    assert_eq!(case.early_pass(false), ["Claim", "binding", "2xold 2xold"]);
+    case.edit(r#""image":"old""#, r#""image":"new","envFrom":[{"configMapRef":{"name":"settings"}}]"#);
+    assert!(!case.early_pass(false).contains(&"2xnew 2xnew".to_owned()));
+    assert!(case.pass().contains(&"2xnew 2xnew".to_owned()));
 }

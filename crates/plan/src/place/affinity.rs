@@ -1,12 +1,21 @@
 //! Whether a cluster is among those that a policy's cluster affinity describes.
 
 use flotilla_api::cluster::Cluster;
-use flotilla_api::policy::ClusterAffinity;
+use flotilla_api::policy::{ClusterAffinity, Placement};
 use flotilla_object::Requirement;
 
 /// Every part of the affinity must hold, so an empty one matches every cluster.
 pub fn matches(affinity: &ClusterAffinity, cluster: &Cluster) -> bool {
     mismatch(affinity, cluster).is_none()
+}
+
+/// A placement can choose only a cluster that matches one of these.
+pub fn all_of(placement: &Placement) -> Vec<ClusterAffinity> {
+    let terms = placement.cluster_affinities.iter().flat_map(|term| {
+        std::iter::once(&term.affinity).chain(term.overflow_affinities.iter().map(|overflow| &overflow.affinity))
+    });
+    let all = Vec::from_iter(placement.cluster_affinity.iter().chain(terms).cloned());
+    if all.is_empty() { vec![ClusterAffinity::default()] } else { all }
 }
 
 /// Says which part of the affinity the cluster fails.
@@ -55,6 +64,22 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+
+    #[test]
+    fn a_placement_reaches_the_clusters_of_all_its_groups() {
+        let overflowing = json!({"affinityName": "a", "clusterNames": ["a"], "overflowAffinities": [{"affinityName": "b", "clusterNames": ["b"]}]});
+        for (placement, expected) in [
+            (json!({}), "abcd"),
+            (json!({"clusterAffinity": {"exclude": ["a"]}}), "bcd"),
+            (json!({"clusterAffinities": [overflowing, {"affinityName": "c", "clusterNames": ["c"]}]}), "abc"),
+        ] {
+            let all = all_of(&from_value(placement).unwrap());
+            let cluster =
+                |name: &char| from_value(json!({"metadata": {"name": name}, "spec": {"syncMode": "Push"}})).unwrap();
+            let reached = "abcd".chars().filter(|name| all.iter().any(|affinity| matches(affinity, &cluster(name))));
+            assert_eq!(String::from_iter(reached), expected);
+        }
+    }
 
     #[test]
     fn every_part_must_hold() {

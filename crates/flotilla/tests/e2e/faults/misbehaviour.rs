@@ -1,5 +1,7 @@
 //! Servers that misbehave, and lose or disturb nothing by it.
 
+mod costs;
+mod loading;
 mod members;
 mod servers;
 

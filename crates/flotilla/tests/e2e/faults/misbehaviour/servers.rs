@@ -1,18 +1,14 @@
 //! Servers that hang, restart or compact, and a store that holds what cannot be read.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::sync::Mutex;
 
 use anyhow::ensure;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_object::ObjectExt;
-use flotilla_runtime::Client;
-use http::Method;
 use serde_json::{Value, json};
 
 use super::{FLEET, during};
-use crate::faults::{stage, writes};
+use crate::faults::{etcd::Etcd, stage, writes};
 use crate::harness::manifests::{deployment, policy_on};
 use crate::harness::{Cluster, Fleet, block_on, consistently, eventually};
 
@@ -86,7 +82,7 @@ fn restarts_and_compaction_under_load_lose_nothing() {
         // The controllers sleep through a compaction and a restart, so none of their watches can resume.
         fleet.freeze("flotilla", true);
         more_edits();
-        compact(fleet);
+        Etcd::of(fleet).compact();
         fleet.kill("kube-apiserver");
         fleet.freeze("flotilla", false);
         fleet.flotilla("up").succeeds();
@@ -103,25 +99,6 @@ fn restarts_and_compaction_under_load_lose_nothing() {
             Ok(())
         });
     }
-}
-
-/// Through etcd's JSON gateway, with the API server's certificate.
-fn compact(fleet: &Fleet) {
-    let server = fleet.processes().into_iter().find(|it| it.contains("--etcd-prefix=/registry")).unwrap();
-    let flag = |name: &str| server.split(' ').find_map(|it| it.strip_prefix(&format!("--etcd-{name}="))).unwrap();
-    let config = json!({
-        "clusters": [{"name": "etcd", "cluster": {"server": flag("servers"), "certificate-authority": flag("cafile")}}],
-        "users": [{"name": "etcd", "user": {"client-certificate": flag("certfile"), "client-key": flag("keyfile")}}],
-        "contexts": [{"name": "etcd", "context": {"cluster": "etcd", "user": "etcd"}}],
-    });
-    fs::write(fleet.path("etcd.kubeconfig"), config.to_string()).unwrap();
-    let etcd = block_on(Client::connect(Some(&fleet.path("etcd.kubeconfig")), Some("etcd"))).unwrap();
-    let call = |path: &str, body: Value| -> Value {
-        let answer = block_on(etcd.send(Method::POST, path, "application/json", body.to_string().into_bytes()));
-        serde_json::from_slice(&answer.unwrap()).unwrap()
-    };
-    let now = call("/v3/kv/range", json!({"key": BASE64_STANDARD.encode("none")}));
-    call("/v3/kv/compaction", json!({"revision": now["header"]["revision"], "physical": true}));
 }
 
 #[test]
