@@ -10,13 +10,14 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use flotilla_object::ObjectExt;
 use flotilla_runtime::{Client, Deletion, builtin};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::Options;
 use crate::arrivals::Arrivals;
 use crate::fleet::{self, Fleet};
-use crate::load::{self, LONGEST_UNREST, Writes};
+use crate::load::{self, Counts, LONGEST_UNREST};
 use crate::manifests::{self, DEPLOYMENTS, NAMESPACE};
 use crate::process::Process;
 use crate::report::Report;
@@ -62,28 +63,61 @@ struct Plane {
     store: Vec<Process>,
 }
 
-pub async fn run(options: &Options, report: &Report) -> Result<()> {
+/// What the limits are set on.
+struct Outcome {
+    delivered: f64,
+    quiet: f64,
+    /// In seconds, for all objects.
+    own_cpu: f64,
+    memory: f64,
+    writes: f64,
+}
+
+pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let count = options.scaled(1000);
     if options.other.kubeconfig.is_some() {
         report.section(&format!("delivery: {count} Deployments to {}", options.other.members.join(", ")));
         return other(&options.other, count, report).await;
     }
-    report.section(&format!("delivery: {count} Deployments to 3 members, at the floor"));
-    floor(options, count, report).await?;
+    let mut rounds = Vec::new();
+    for _ in 0..options.rounds {
+        report.section(&format!("delivery: {count} Deployments to 3 members, at the floor"));
+        let floor = floor(options, count, report).await?.delivered;
+        report.section(&format!("delivery: {count} Deployments to 3 members, by Flotilla"));
+        rounds.push((flotilla(options, count, report).await?, floor));
+    }
 
-    report.section(&format!("delivery: {count} Deployments to 3 members, by Flotilla"));
+    report.section(&format!("delivery: the medians of {} rounds", options.rounds));
+    let median = |read: fn(&Outcome, f64) -> f64| {
+        let mut values = Vec::from_iter(rounds.iter().map(|(outcome, floor)| read(outcome, *floor)));
+        values.sort_by(f64::total_cmp);
+        values[values.len() / 2]
+    };
+    report.at_most("all delivered, against the floor", median(|it, floor| it.delivered / floor), "times", 1.8);
+    report.at_most("writes stop, against the floor's delivery", median(|it, floor| it.quiet / floor), "times", 3.0);
+    report.at_most("control-plane writes an object", median(|it, _| (it.writes * 10.0).round() / 10.0), "", 10.0);
+    report.at_most("own CPU, against the floor's time", median(|it, floor| it.own_cpu / floor), "times", 0.5);
+    report.at_most("own memory, after", median(|it, _| it.memory), "MiB", 60.0);
+    Ok(())
+}
+
+/// The control plane's API server takes the templates, so it has the same settings as under Flotilla.
+async fn floor(options: &Options, count: usize, report: &Report) -> Result<Outcome> {
+    let fleet = Fleet::start(&options.binary, 3).await?;
+    fleet.serve.signal(Signal::KILL)?;
+    Subject { front: fleet.plane.clone(), members: fleet.members.clone(), plane: None }.measure(count, report).await
+}
+
+async fn flotilla(options: &Options, count: usize, report: &Report) -> Result<Outcome> {
     let fleet = Fleet::start(&options.binary, 3).await?;
     let plane = Plane { clusters: fleet.names.clone(), own: vec![fleet.serve.process], store: fleet.store()? };
     let subject = Subject { front: fleet.plane.clone(), members: fleet.members.clone(), plane: Some(plane) };
-    subject.measure(count, report).await
-}
-
-/// A fourth member takes the templates.
-async fn floor(options: &Options, count: usize, report: &Report) -> Result<()> {
-    let mut fleet = Fleet::start(&options.binary, 4).await?;
-    fleet.kill_the_plane()?;
-    let front = fleet.members.pop().context("there is no member")?;
-    Subject { front, members: fleet.members.clone(), plane: None }.measure(count, report).await
+    let empty = Counts(fleet.stored_bytes().await?);
+    let outcome = subject.measure(count, report).await?;
+    let stored = Counts(fleet.stored_bytes().await?).since(&empty);
+    report.figure("bytes in etcd an object", stored.total() / count as f64, "");
+    report.detail(&stored.by_resource(count as f64));
+    Ok(outcome)
 }
 
 async fn other(other: &Other, count: usize, report: &Report) -> Result<()> {
@@ -107,11 +141,11 @@ async fn other(other: &Other, count: usize, report: &Report) -> Result<()> {
     };
     let measured = measured.await;
     let deleted = namespaces.delete(NAMESPACE, Deletion::of(created.uid())).await;
-    measured.and(deleted.map(drop).with_context(|| format!("cannot delete the namespace {NAMESPACE}")))
+    measured.map(drop).and(deleted.map(drop).with_context(|| format!("cannot delete the namespace {NAMESPACE}")))
 }
 
 impl Subject {
-    async fn measure(&self, count: usize, report: &Report) -> Result<()> {
+    async fn measure(&self, count: usize, report: &Report) -> Result<Outcome> {
         let (arrivals, deployment) =
             (Arrivals::of(&self.members, DEPLOYMENTS, ""), manifests::deployment(&Value::Null));
         let mut targets = vec![self.front.clone()];
@@ -127,28 +161,33 @@ impl Subject {
         arrivals.created(1).await?;
         self.last_write().await?;
 
-        let writes = Writes::of(&self.front).await?;
+        let writes = Counts::writes(&self.front).await?;
         let before = self.plane.as_ref().map(|plane| anyhow::Ok((plane, plane.cpu()?, plane.memory()?))).transpose()?;
         let started = Instant::now();
         load::create(&targets, &[&deployment], 1..count + 1).await?;
         arrivals.created(count + 1).await?;
-        report.figure("all delivered", started.elapsed().as_secs_f64(), "s");
+        let delivered = started.elapsed().as_secs_f64();
+        report.figure("all delivered", delivered, "s");
 
+        let mut outcome = Outcome { delivered, quiet: delivered, own_cpu: 0.0, memory: 0.0, writes: 0.0 };
         if let Some((plane, cpu, memory)) = before {
-            report.figure("status is back, and writes stop", (self.last_write().await? - started).as_secs_f64(), "s");
-            let whose = ["own processes", "its API server, etcd and controller manager"];
-            for ((whose, now), then) in whose.into_iter().zip(plane.cpu()?).zip(cpu) {
-                let each = (now - then).as_secs_f64() * 1000.0 / count as f64;
-                report.figure(&format!("CPU an object, {whose}"), each, "ms");
+            outcome.quiet = (self.last_write().await? - started).as_secs_f64();
+            report.figure("status is back, and writes stop", outcome.quiet, "s");
+            let now = plane.cpu()?;
+            let [own, store] = [0, 1].map(|part| (now[part] - cpu[part]).as_secs_f64());
+            (outcome.own_cpu, outcome.memory) = (own, plane.memory()?);
+            for (whose, cpu) in [("own processes", own), ("its API server, etcd and controller manager", store)] {
+                report.figure(&format!("CPU an object, {whose}"), cpu * 1000.0 / count as f64, "ms");
             }
             report.figure("memory of own processes, before", memory, "MiB");
-            report.figure("memory of own processes, after", plane.memory()?, "MiB");
+            report.figure("memory of own processes, after", outcome.memory, "MiB");
         }
-        let writes = Writes::of(&self.front).await?.since(&writes);
-        report.figure("control-plane writes an object", writes.total() / count as f64, "");
+        let writes = Counts::writes(&self.front).await?.since(&writes);
+        outcome.writes = writes.total() / count as f64;
+        report.figure("control-plane writes an object", outcome.writes, "");
         report.detail(&writes.by_resource(count as f64));
         report.figure("one update, median", load::update(&targets, &deployment, &arrivals, count).await?, "ms");
-        Ok(())
+        Ok(outcome)
     }
 
     /// Waits for a lull, and gives the time at which it began.

@@ -1,96 +1,66 @@
-//! Deployments under one policy: a thousand, then ten thousand, then a restart.
-
-use std::time::{Duration, Instant};
+//! Deployments under one policy: five thousand, and then fifty thousand.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::Options;
 use crate::arrivals::Arrivals;
 use crate::fleet::Fleet;
-use crate::load;
+use crate::load::Burst;
 use crate::manifests::{self, DEPLOYMENTS, Series};
-use crate::report::{GROWTH, Report};
-use crate::{Options, Scenario};
+use crate::report::Report;
 
-const MOST_WRITES: f64 = 12.0;
-/// In MiB: an eighth of what Karmada's own processes hold with 1,000 Deployments.
-const MOST_MEMORY: f64 = 70.0;
+const MOST_WRITES: f64 = 10.1;
+const GROWTH: f64 = 1.2;
+
+/// Three members, and one policy that sends them every Deployment.
+pub struct Stage {
+    pub fleet: Fleet,
+    pub arrivals: Arrivals,
+    pub deployment: Series,
+}
+
+impl Stage {
+    /// Number 0 starts the watches, and is not counted.
+    pub async fn set(options: &Options) -> Result<Self> {
+        let fleet = Fleet::start(&options.binary, 3).await?;
+        let (arrivals, deployment) = (Arrivals::watch(&fleet, DEPLOYMENTS), manifests::deployment(&Value::Null));
+        let policy = manifests::policy(&json!({"apiVersion": "apps/v1", "kind": "Deployment"}), &fleet.names, false);
+        fleet.burst(&[&policy, &deployment], 0..1, &[&arrivals]).await?;
+        Ok(Self { fleet, arrivals, deployment })
+    }
+
+    /// Adds Deployments to the `present` ones, until there are `count`.
+    pub async fn grow(&self, present: usize, count: usize, report: &mut Report) -> Result<Burst> {
+        let burst = self.fleet.burst(&[&self.deployment], present + 1..count + 1, &[&self.arrivals]).await?;
+        burst.tell(report, "an object", Some(MOST_WRITES));
+        report.figure("memory after", self.fleet.serve.memory()?, "MiB");
+        Ok(burst)
+    }
+}
 
 pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (few, many) = (options.scaled(1000), options.scaled(10_000));
+    let (few, many) = (options.scaled(5000), options.scaled(50_000));
     report.section(&format!("deployments: {few} to 3 members, under one policy"));
-    let mut fleet = Fleet::start(&options.binary, 3).await?;
-    let (arrivals, deployment) = (Arrivals::watch(&fleet, DEPLOYMENTS), manifests::deployment(&Value::Null));
-    let policy = manifests::policy(&json!({"apiVersion": "apps/v1", "kind": "Deployment"}), &fleet.names, false);
-    // Number 0 starts the watches, and is not counted.
-    fleet.burst(&[&policy, &deployment], 0..1, &[&arrivals]).await?;
-    let empty = fleet.serve.memory()?;
-
-    let first = fleet.burst(&[&deployment], 1..few + 1, &[&arrivals]).await?;
-    let with_few = fleet.serve.memory()?;
-    first.tell(report, "an object", Some(MOST_WRITES));
-    report.figure("memory before", empty, "MiB");
-    report.at_most("memory after", with_few, "MiB", MOST_MEMORY);
-    let update = load::update(std::slice::from_ref(&fleet.plane), &deployment, &arrivals, few).await?;
-    report.figure("one update, median", update, "ms");
+    let stage = Stage::set(options).await?;
+    let empty = stage.fleet.serve.memory()?;
+    let each = |count: usize| anyhow::Ok((stage.fleet.serve.memory()? - empty) * 1024.0 / count as f64);
+    let (first, with_few) = (stage.grow(0, few, report).await?, each(few)?);
+    report.figure("memory an object", with_few, "KiB");
 
     report.section(&format!("deployments: {} more, to make {many}", many - few));
-    let second = fleet.burst(&[&deployment], few + 1..many + 1, &[&arrivals]).await?;
-    let with_many = fleet.serve.memory()?;
-    second.tell(report, "an object", Some(MOST_WRITES));
-    report.figure("memory after", with_many, "MiB");
-    let each = |memory: f64, count: usize| (memory - empty) * 1024.0 / count as f64;
-    report.figure("memory an object", each(with_many, many), "KiB");
+    let (second, with_many) = (stage.grow(few, many, report).await?, each(many)?);
+    report.figure("memory an object", with_many, "KiB");
+    for (process, name) in stage.fleet.store()?.iter().zip(["controller manager", "API server", "etcd"]) {
+        report.figure(&format!("memory of its {name}"), process.memory()?, "MiB");
+    }
     for (what, growth) in [
         ("time an object until delivered", second.each(second.delivered) / first.each(first.delivered)),
         ("time an object until writes stop", second.each(second.quiet) / first.each(first.quiet)),
-        ("memory an object", each(with_many, many) / each(with_few, few)),
+        ("CPU an object", second.each(second.cpu) / first.each(first.cpu)),
+        ("memory an object", with_many / with_few),
     ] {
         report.at_most(&format!("{what}, against that at {few}"), growth, "times", GROWTH);
     }
-
-    if options.wants(Scenario::Restart) {
-        report.section(&format!("restart: with {many} Deployments, and one more created at readiness"));
-        restart(&mut fleet, &deployment, &arrivals, many + 1, report).await?;
-    }
-    Ok(())
-}
-
-async fn restart(
-    fleet: &mut Fleet,
-    deployment: &Series,
-    arrivals: &Arrivals,
-    next: usize,
-    report: &mut Report,
-) -> Result<()> {
-    let (before, writes, updates) = (fleet.serve.memory()?, fleet.writes().await?, arrivals.updates());
-    let mut delivery = Duration::ZERO;
-    let deliver = async |fleet: &Fleet| {
-        let ready = Instant::now();
-        fleet.create(&[deployment], next..next + 1).await?;
-        arrivals.created(next + 1).await?;
-        delivery = ready.elapsed();
-        Ok(())
-    };
-    let (started, ready) = fleet.restart(deliver).await?;
-    report.figure("ready", ready.as_secs_f64(), "s");
-    report.at_most("the new object is delivered, after readiness", delivery.as_secs_f64(), "s", 5.0);
-    report.figure("all replayed, and idle", (fleet.rest().await?.last_work - started).as_secs_f64(), "s");
-    report.figure("CPU", fleet.serve.cpu()?.as_secs_f64(), "s");
-
-    let (after, peak) = (fleet.serve.memory()?, fleet.serve.peak_memory()?);
-    report.figure("memory after", after, "MiB");
-    report.figure("peak memory", peak, "MiB");
-    // An allocator that gives nothing back would make any peak look steady, so the memory before counts too.
-    report.at_most(
-        "peak, against the lesser of the memory before and after",
-        peak / after.min(before),
-        "times",
-        GROWTH,
-    );
-    let writes = fleet.writes().await?.since(&writes);
-    report.figure("control-plane writes, with those for the new object", writes.total(), "");
-    report.detail(&writes.by_resource(1.0));
-    report.figure("copies updated on a member", (arrivals.updates() - updates) as f64, "");
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! A control plane and bare members in a temporary directory, which is purged however the benchmark ends.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, PipeWriter};
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -10,8 +12,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use flotilla_local::{PLANE, member_name};
 use flotilla_object::ObjectExt;
-use flotilla_runtime::{Client, Endpoint, builtin, wait};
-use rustix::process::{Pid, Signal, kill_process};
+use flotilla_runtime::{Client, builtin, wait};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::manifests::NAMESPACE;
@@ -38,10 +40,7 @@ impl Fleet {
         home.opening = home.troubles().len();
         let kubeconfig = home.dir.join("kubeconfig");
         let plane = Client::connect(Some(&kubeconfig), Some(PLANE)).await?;
-        // A namespace goes to every member that joins, and played ones take none.
-        if count > 0 {
-            plane.api(&builtin::NAMESPACE, "").create::<Value>(&json!({"metadata": {"name": NAMESPACE}})).await?;
-        }
+        plane.api(&builtin::NAMESPACE, "").create::<Value>(&json!({"metadata": {"name": NAMESPACE}})).await?;
 
         let (names, mut members) = (Vec::from_iter((1..=count).map(member_name)), Vec::new());
         for name in &names {
@@ -50,39 +49,47 @@ impl Fleet {
         await_namespace(&members).await?;
         let state: Value = serde_json::from_slice(&fs::read(home.dir.join("flotilla-state.json"))?)?;
         let port = state.int_at(&["ports", "flotilla-status"]).context("the state names no status port")?;
-        let status = Endpoint { url: format!("http://127.0.0.1:{port}"), ..Endpoint::default() }.connect()?;
-        Ok(Self { plane, names, members, serve: Serve { process: home.process("flotilla")?, status }, home })
+        Ok(Self { plane, names, members, serve: Serve::at(home.process("flotilla")?, port)?, home })
     }
 
-    /// Stops `serve` and starts it again, calling `on_ready` the moment that it is ready.
-    /// Gives the time of the start, and how long it was until then.
-    pub async fn restart(&mut self, on_ready: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<(Instant, Duration)> {
-        kill_process(Pid::from_raw(self.serve.pid).context("no process id")?, Signal::TERM)?;
+    /// Stops `serve` and starts it again, with `meanwhile` beginning at the start.
+    /// Gives the time of the start, and how long it was until readiness.
+    pub async fn restart(&mut self, meanwhile: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<(Instant, Duration)> {
+        self.serve.signal(Signal::TERM)?;
         let has_ended = async || (!self.serve.is_running()).then_some(()).context("it still runs");
         wait::until("flotilla serve to stop", PATIENCE, has_ended).await?;
 
         let started = Instant::now();
-        let readiness = async {
-            wait::until("readiness", PATIENCE, async || Ok(self.serve.status.get("/readyz", "*/*").await?)).await?;
-            let ready = started.elapsed();
-            on_ready(self).await.map(|()| ready)
-        };
-        let ((), ready) = tokio::try_join!(self.home.up(&[]), readiness)?;
+        let readiness = async { self.serve.ready().await.map(|()| started.elapsed()) };
+        let ((), ready, ()) = tokio::try_join!(self.home.up(&[]), readiness, meanwhile(self))?;
         self.serve.process = self.home.process("flotilla")?;
         Ok((started, ready))
+    }
+
+    /// Another replica of `serve`, once it is ready. It is killed with the child.
+    pub async fn standby(&self) -> Result<(Serve, tokio::process::Child)> {
+        let free = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        let (hooks, status) = (free()?, free()?);
+        let [hooks, status] = [hooks, status].map(|listener| listener.local_addr());
+        let (hooks, status, mut arguments) = (hooks?, status?, self.serve.arguments()?);
+        arguments.retain(|it| it == "serve" || it.contains("-file=") || it.starts_with("--kubeconfig="));
+        arguments.extend([format!("--listen={hooks}"), format!("--status-listen={status}")]);
+        let mut command = tokio::process::Command::new(&self.home.binary);
+        command.args(arguments).arg(format!("--advertise-url=https://{hooks}"));
+        let child = command.stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+        let serve = Serve::at(Process { pid: child.id().context("it has ended")?.try_into()? }, status.port().into())?;
+        serve.ready().await?;
+        Ok((serve, child))
+    }
+
+    /// By resource, the bytes of the keys and values in the control plane's etcd.
+    pub async fn stored_bytes(&self) -> Result<BTreeMap<String, f64>> {
+        crate::etcd::sizes(self.home.process("kube-apiserver")?, &self.home.dir).await
     }
 
     /// The processes that store the control plane's objects.
     pub fn store(&self) -> Result<Vec<Process>> {
         ["kube-controller-manager", "kube-apiserver", "etcd"].into_iter().map(|name| self.home.process(name)).collect()
-    }
-
-    /// Leaves only the members running.
-    pub fn kill_the_plane(&self) -> Result<()> {
-        for process in [self.serve.process].into_iter().chain(self.store()?) {
-            kill_process(Pid::from_raw(process.pid).context("no process id")?, Signal::KILL)?;
-        }
-        Ok(())
     }
 }
 

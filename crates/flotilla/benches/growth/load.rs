@@ -36,8 +36,8 @@ pub struct Rest {
     pub last_work: Instant,
 }
 
-/// Write requests by resource.
-pub struct Writes(BTreeMap<String, f64>);
+/// Write requests, or stored bytes, by resource.
+pub struct Counts(pub BTreeMap<String, f64>);
 
 /// What a burst of new objects cost.
 pub struct Burst {
@@ -45,7 +45,7 @@ pub struct Burst {
     pub delivered: Duration,
     pub quiet: Duration,
     pub cpu: Duration,
-    pub writes: Writes,
+    pub writes: Counts,
 }
 
 impl Fleet {
@@ -92,8 +92,8 @@ impl Fleet {
         Ok(rest)
     }
 
-    pub async fn writes(&self) -> Result<Writes> {
-        Writes::of(&self.plane).await
+    pub async fn writes(&self) -> Result<Counts> {
+        Counts::writes(&self.plane).await
     }
 }
 
@@ -115,10 +115,9 @@ pub async fn create(servers: &[Client], all: &[&Series], numbers: Range<usize>) 
 pub async fn update(servers: &[Client], deployment: &Series, arrivals: &Arrivals, count: usize) -> Result<f64> {
     let mut times = Vec::new();
     for tag in 1..=UPDATES {
-        let (number, arrival, started) = (tag % count, arrivals.next_update(), Instant::now());
-        let (path, patch) = (format!("{}/app-{number}", deployment.path), deployment.body.fill(&[number, tag]));
+        let (arrival, started) = (arrivals.next_update(), Instant::now());
         for server in servers {
-            server.send(Method::PATCH, &path, "application/merge-patch+json", patch.clone()).await?;
+            edit(server, deployment, tag % count, tag).await?;
         }
         arrival.await?;
         times.push(started.elapsed());
@@ -128,15 +127,21 @@ pub async fn update(servers: &[Client], deployment: &Series, arrivals: &Arrivals
     Ok(times[UPDATES / 2].as_secs_f64() * 1000.0)
 }
 
+/// Gives a Deployment the image with this tag.
+pub async fn edit(server: &Client, deployment: &Series, number: usize, tag: usize) -> Result<()> {
+    let (path, patch) = (format!("{}/app-{number}", deployment.path), deployment.body.fill(&[number, tag]));
+    Ok(server.send(Method::PATCH, &path, "application/merge-patch+json", patch).await.map(drop)?)
+}
+
 /// etcd's revision counts every write, and an empty list tells it far more cheaply than the metrics would.
 pub async fn revision(server: &Client) -> Result<u64> {
     let list: Value = server.get_json("/api/v1/namespaces/default/limitranges?limit=1").await?;
     Ok(list.resource_version().parse()?)
 }
 
-impl Writes {
-    /// What an API server has counted, leases and access reviews aside.
-    pub async fn of(server: &Client) -> Result<Self> {
+impl Counts {
+    /// The write requests that an API server has counted, leases and access reviews aside.
+    pub async fn writes(server: &Client) -> Result<Self> {
         let (page, mut writes) = (server.get("/metrics", "text/plain").await?, BTreeMap::new());
         for (labels, count) in series(str::from_utf8(&page)?, "apiserver_request_total") {
             let label = |name| labels.split(',').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default();

@@ -1,8 +1,10 @@
 //! How the time and memory of `flotilla serve` grow with objects, policies and members. It needs Linux.
 
 mod arrivals;
+mod copies;
 mod delivery;
 mod deployments;
+mod etcd;
 mod fleet;
 mod load;
 mod manifests;
@@ -11,10 +13,12 @@ mod played;
 mod policies;
 mod process;
 mod report;
+mod restart;
 mod rollout;
 mod scheduler;
 mod secrets;
 mod serve;
+mod soak;
 mod stencil;
 
 use std::path::PathBuf;
@@ -36,6 +40,9 @@ struct Options {
     /// Shrink the counts, to try the benchmark out; the limits are meant for 100
     #[arg(long, value_name = "PERCENT", default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
     scale: u8,
+    /// How often the scenario `delivery` is run, for its medians
+    #[arg(long, value_name = "COUNT", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
     /// The flotilla program to measure; Cargo reads a relative path from crates/flotilla
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_flotilla"), hide_default_value = true)]
     binary: PathBuf,
@@ -50,9 +57,9 @@ struct Options {
 enum Scenario {
     /// 1,000 Deployments to 3 members: the floor, and then Flotilla
     Delivery,
-    /// 1,000 and then 10,000 Deployments to 3 members
+    /// 5,000 and then 50,000 Deployments to 3 members
     Deployments,
-    /// Those Deployments, and then a restart
+    /// 10,000 Deployments; then a restart, a killed leader and a stopped one
     Restart,
     /// 5,000 Deployments, each with a policy and a ConfigMap of its own
     Policies,
@@ -60,12 +67,16 @@ enum Scenario {
     Rollout,
     /// 100 played members
     Members,
+    /// 100 Deployments on each of 100 and then 1,000 played members
+    Copies,
     /// 3 played members of 5,000 nodes and 20,000 pods
     LargeMembers,
     /// 50,000 Secrets that no policy selects
     Secrets,
     /// The pure scheduler of this build, whatever --binary says
     Scheduler,
+    /// An hour of edits, with templates and played members that come and go
+    Soak,
 }
 
 impl Options {
@@ -98,7 +109,7 @@ async fn run(mut options: Options) -> Result<ExitCode> {
     );
     let binary = &options.binary;
     options.binary = binary.canonicalize().with_context(|| format!("cannot find --binary {}", binary.display()))?;
-    // A hundred members take about as many connections as the usual soft limit allows.
+    // Played members take more connections than the usual soft limit allows.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
@@ -111,8 +122,11 @@ async fn measure(options: &Options, report: &mut Report) -> Result<()> {
     if options.wants(Scenario::Delivery) {
         delivery::run(options, report).await?;
     }
-    if options.wants(Scenario::Deployments) || options.wants(Scenario::Restart) {
+    if options.wants(Scenario::Deployments) {
         deployments::run(options, report).await?;
+    }
+    if options.wants(Scenario::Restart) {
+        restart::run(options, report).await?;
     }
     if options.wants(Scenario::Policies) {
         policies::run(options, report).await?;
@@ -123,6 +137,9 @@ async fn measure(options: &Options, report: &mut Report) -> Result<()> {
     if options.wants(Scenario::Members) {
         members::many(options, report).await?;
     }
+    if options.wants(Scenario::Copies) {
+        copies::run(options, report).await?;
+    }
     if options.wants(Scenario::LargeMembers) {
         members::large(options, report).await?;
     }
@@ -131,6 +148,9 @@ async fn measure(options: &Options, report: &mut Report) -> Result<()> {
     }
     if options.wants(Scenario::Scheduler) {
         scheduler::run(report)?;
+    }
+    if options.wants(Scenario::Soak) {
+        soak::run(options, report).await?;
     }
     Ok(())
 }

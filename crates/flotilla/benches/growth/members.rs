@@ -52,23 +52,25 @@ pub async fn large(options: &Options, report: &mut Report) -> Result<()> {
 }
 
 /// A control plane whose members are all played, and Ready.
-struct Stage {
+pub struct Stage {
     // The fleet stops first, or it would log that its members have gone.
-    fleet: Fleet,
-    played: Played,
+    pub fleet: Fleet,
+    pub played: Played,
     count: usize,
     /// The memory before they joined.
     empty: f64,
 }
 
 impl Stage {
-    async fn set(options: &Options, name: &str, count: usize, size: Size, report: &Report) -> Result<Self> {
+    pub async fn set(options: &Options, name: &str, count: usize, size: Size, report: &Report) -> Result<Self> {
         let Size { nodes, pods } = size;
         report.section(&format!("{name}: {count} of {nodes} nodes and {pods} pods, all played by this process"));
         let fleet = Fleet::start(&options.binary, 0).await?;
-        let played = Played::start(&fleet.plane, count, size).await?;
+        let mut played = Played::new(&fleet.plane, size).await?;
         let (empty, cpu, started) = (fleet.serve.memory()?, fleet.serve.cpu()?, Instant::now());
-        played.join(&fleet).await?;
+        for _ in 0..count {
+            played.add(&fleet).await?;
+        }
         let stage = Self { fleet, played, count, empty };
         stage.shows("cluster_ready_state", 1).await?;
         report.figure("all Ready", started.elapsed().as_secs_f64(), "s");
@@ -91,7 +93,9 @@ impl Stage {
             ensure!(sum == (each * self.count) as f64, "its sum is {sum}");
             Ok(())
         };
-        wait::until(&format!("{gauge} to be {each}"), PATIENCE, has_it).await
+        // The page of metrics grows with the members, and `serve` is charged for it.
+        let seldom = async || tokio::join!(has_it(), sleep(Duration::from_millis(self.count as u64 * 3))).0;
+        wait::until(&format!("{gauge} to be {each}"), PATIENCE, seldom).await
     }
 
     fn memory(&self, what: &str, total: f64, report: &Report) {

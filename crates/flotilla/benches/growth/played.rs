@@ -1,28 +1,27 @@
-//! Members that this process plays, each an HTTPS server on loopback. They are all alike, and take no workloads.
+//! Members that this process plays, each an HTTPS server on loopback. They are all alike, and run nothing.
 
 mod answers;
 mod objects;
+mod writes;
 
+use std::collections::VecDeque;
+use std::fmt::Display;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use axum::Router;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flotilla_api::keys::namespace;
-use flotilla_runtime::{Client, Listener};
+use flotilla_api::{keys::namespace, resources::CLUSTER};
+use flotilla_runtime::{Client, Listener, builtin::SECRET, wait};
 use rustls::ServerConfig;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
 use self::answers::{World, answer};
 pub use self::objects::facts;
-use crate::fleet::Fleet;
-use crate::manifests::Series;
-
-const SECRETS: &str = "/api/v1/namespaces/karmada-system/secrets";
-const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
+use crate::fleet::{Fleet, PATIENCE};
 
 #[derive(Clone, Copy)]
 pub struct Size {
@@ -33,13 +32,18 @@ pub struct Size {
 pub struct Played {
     world: Arc<World>,
     certificate: String,
-    /// By port.
-    servers: Vec<(usize, Listener)>,
+    tls: TlsAcceptor,
+    /// With their numbers, the oldest first.
+    servers: VecDeque<(usize, Listener)>,
+}
+
+pub fn name(number: impl Display) -> String {
+    format!("played-{number}")
 }
 
 impl Played {
-    /// They claim to serve the APIs of `model`, a real server.
-    pub async fn start(model: &Client, count: usize, size: Size) -> Result<Self> {
+    /// They will claim to serve the APIs of `model`, a real server.
+    pub async fn new(model: &Client, size: Size) -> Result<Self> {
         let world = Arc::new(World::new(model, size).await?);
         let issued = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
@@ -47,32 +51,42 @@ impl Played {
         let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
         let mut tls = builder.with_single_cert(vec![issued.cert.der().clone()], issued.signing_key.into())?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        let (tls, router) =
-            (TlsAcceptor::from(Arc::new(tls)), Router::new().fallback(answer).with_state(world.clone()));
-
-        let mut servers = Vec::new();
-        for _ in 0..count {
-            let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-            servers.push((address.port().into(), Listener::start(address, Some(tls.clone()), router.clone()).await?));
-        }
-        Ok(Self { world, certificate: issued.cert.pem(), servers })
+        Ok(Self { world, certificate: issued.cert.pem(), tls: Arc::new(tls).into(), servers: VecDeque::new() })
     }
 
-    /// Gives each a Cluster and a Secret, as `flotilla join` would.
-    pub async fn join(&self, fleet: &Fleet) -> Result<()> {
+    /// Starts one more, and gives it a Cluster and a Secret as `flotilla join` would.
+    pub async fn add(&mut self, fleet: &Fleet) -> Result<()> {
+        let number = self.servers.back().map_or(0, |(number, _)| number + 1);
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let router = Router::new().fallback(answer).with_state((self.world.clone(), Arc::default()));
+        self.servers.push_back((number, Listener::start(address, Some(self.tls.clone()), router).await?));
+
         let [token, authority] = ["any", &self.certificate].map(|text| BASE64_STANDARD.encode(text));
         let (metadata, reference) =
-            (json!({"name": "played-$0"}), json!({"namespace": namespace::SYSTEM, "name": "played-$0"}));
-        let secret =
-            Series::new(SECRETS, &json!({"metadata": metadata, "data": {"token": token, "caBundle": authority}}));
-        let spec = json!({"syncMode": "Push", "apiEndpoint": "https://127.0.0.1:$0", "secretRef": reference});
-        let cluster =
-            json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": metadata, "spec": spec});
-        let cluster = Series::new(CLUSTERS, &cluster);
-        for (port, _) in &self.servers {
-            fleet.create(&[&secret, &cluster], *port..port + 1).await?;
-        }
+            (json!({"name": name(number)}), json!({"namespace": namespace::SYSTEM, "name": name(number)}));
+        let secret = json!({"metadata": metadata, "data": {"token": token, "caBundle": authority}});
+        fleet.plane.api(&SECRET, namespace::SYSTEM).create::<Value>(&secret).await?;
+        let spec = json!({"syncMode": "Push", "apiEndpoint": format!("https://{address}"), "secretRef": reference});
+        let clusters = fleet.plane.api(&CLUSTER, "").managed_by("benchmark");
+        Ok(clusters.create::<Value>(&json!({"metadata": metadata, "spec": spec})).await.map(drop)?)
+    }
+
+    /// A new one joins, and the oldest leaves.
+    pub async fn replace_oldest(&mut self, fleet: &Fleet) -> Result<()> {
+        self.add(fleet).await?;
+        let (number, server) = self.servers.pop_front().context("there is no member")?;
+        let (name, clusters) = (name(number), fleet.plane.api(&CLUSTER, ""));
+        clusters.delete_if(&name, |_| true).await?;
+        let has_gone =
+            async || clusters.get::<Value>(&name).await?.is_none().then_some(()).context("it is still there");
+        wait::until("a member to leave", PATIENCE, has_gone).await?;
+        fleet.plane.api(&SECRET, namespace::SYSTEM).delete_if(&name, |_| true).await?;
+        server.stop().await;
         Ok(())
+    }
+
+    pub fn numbers(&self) -> Vec<usize> {
+        self.servers.iter().map(|(number, _)| *number).collect()
     }
 
     /// On every member, a node's status is written with nothing new but the time.
@@ -88,6 +102,11 @@ impl Played {
     /// How many requests they have had together.
     pub fn requests(&self) -> usize {
         self.world.requests.load(Ordering::Relaxed)
+    }
+
+    /// How many objects have been created on them together.
+    pub fn copies(&self) -> usize {
+        self.world.created.load(Ordering::Relaxed)
     }
 
     /// Fails if they were asked what they cannot answer, since the figures would then be those of retries.

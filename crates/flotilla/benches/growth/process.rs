@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// The unit of the times in `/proc`, on every architecture that Kubernetes runs on.
 const TICK: Duration = Duration::from_millis(10);
@@ -29,6 +30,19 @@ impl Process {
     /// The most that has been resident since it started, in MiB.
     pub fn peak_memory(&self) -> Result<f64> {
         self.mebibytes("VmHWM:")
+    }
+
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.pid))?.count())
+    }
+
+    /// Without the program's own name.
+    pub fn arguments(&self) -> Result<Vec<String>> {
+        Ok(self.read("cmdline")?.split_terminator('\0').skip(1).map(Into::into).collect())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_raw(self.pid).context("no process id")?, signal)?)
     }
 
     /// A process that has ended has no memory, even before it is reaped.

@@ -1,4 +1,4 @@
-//! As much of an API server as a control plane asks for while it delivers nothing.
+//! As much of an API server as a control plane asks for.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -16,6 +16,7 @@ use http::{Method, StatusCode, Uri};
 use tokio::sync::broadcast;
 use tokio::time::sleep;
 
+use super::writes::{self, Objects};
 use super::{Size, objects};
 use crate::stencil::Stencil;
 
@@ -38,7 +39,8 @@ pub struct World {
     pub nodes: Collection,
     pub pods: Collection,
     pub requests: AtomicUsize,
-    /// The first request that got a 404.
+    pub created: AtomicUsize,
+    /// The first request that is not understood.
     pub unanswered: OnceLock<String>,
     copied: BTreeMap<&'static str, Bytes>,
     revision: AtomicUsize,
@@ -62,6 +64,7 @@ impl World {
             nodes: collection(objects::node(), size.nodes),
             pods: collection(objects::pod(), size.pods),
             requests: AtomicUsize::new(0),
+            created: AtomicUsize::new(0),
             unanswered: OnceLock::new(),
             copied,
             revision: AtomicUsize::new(LISTED + 1),
@@ -112,7 +115,12 @@ impl Query<'_> {
     }
 }
 
-pub async fn answer(State(world): State<Arc<World>>, method: Method, uri: Uri) -> Result<Body, StatusCode> {
+pub async fn answer(
+    State((world, objects)): State<(Arc<World>, Arc<Objects>)>,
+    method: Method,
+    uri: Uri,
+    body: Bytes,
+) -> Result<Body, Refusal> {
     world.requests.fetch_add(1, Ordering::Relaxed);
     let query = Query(uri.query().unwrap_or_default());
     let collection = match uri.path() {
@@ -122,21 +130,49 @@ pub async fn answer(State(world): State<Arc<World>>, method: Method, uri: Uri) -
     };
     let is_watch = query.text("watch") == "true";
     let life = Duration::from_secs(query.number("timeoutSeconds").unwrap_or(1800) as u64);
+    if let Some((kind, name)) = writes::addressed(uri.path()) {
+        let revision = world.revision.fetch_add(1, Ordering::Relaxed);
+        let stored = |name| objects.get(kind, name).ok_or_else(not_found);
+        let write = |body: &[u8]| objects.write(kind, &method, body, revision).map_err(|code| (code, ""));
+        return Ok(match (&method, name) {
+            (&Method::GET, None) if is_watch => watch(objects.watch(kind), life),
+            (&Method::GET, None) => objects.list(kind, revision).into(),
+            (&Method::GET, Some(name)) => stored(name)?.into(),
+            (&Method::DELETE, Some(name)) => write(&stored(name)?)?.into(),
+            _ => {
+                let written = write(&body)?;
+                world.created.fetch_add(usize::from(method == Method::POST), Ordering::Relaxed);
+                written.into()
+            }
+        });
+    }
     match (method == Method::GET, collection, world.copied.get(uri.path())) {
-        (true, Some(collection), _) if is_watch => {
-            let events = stream::unfold(collection.events.subscribe(), |mut events| async {
-                Some((Ok::<_, Infallible>(events.recv().await.ok()?), events))
-            });
-            Ok(Body::from_stream(events.take_until(sleep(life))))
-        }
+        (true, Some(collection), _) if is_watch => Ok(watch(collection.events.subscribe(), life)),
         (true, Some(collection), _) => Ok(world.page(collection, &query).into()),
         (true, _, Some(_)) if is_watch => {
             Ok(Body::from_stream(stream::pending::<Result<Bytes, Infallible>>().take_until(sleep(life))))
         }
         (true, _, Some(copy)) => Ok(copy.clone().into()),
+        // What `flotilla join` would have made, which a removal looks for.
+        (true, ..) if uri.path().contains("/serviceaccounts/") || uri.path().contains("/clusterrole") => {
+            Err(not_found())
+        }
+        (true, ..) if uri.path().contains("/secrets/") => Err(not_found()),
         _ => {
             world.unanswered.get_or_init(|| format!("{method} {uri}"));
-            Err(StatusCode::NOT_FOUND)
+            Err(not_found())
         }
     }
+}
+
+type Refusal = (StatusCode, &'static str);
+
+fn not_found() -> Refusal {
+    (StatusCode::NOT_FOUND, r#"{"reason":"NotFound","message":"\"it\" not found"}"#)
+}
+
+fn watch(events: broadcast::Receiver<Bytes>, life: Duration) -> Body {
+    let events =
+        stream::unfold(events, |mut events| async { Some((Ok::<_, Infallible>(events.recv().await.ok()?), events)) });
+    Body::from_stream(events.take_until(sleep(life)))
 }
