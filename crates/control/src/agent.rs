@@ -103,8 +103,9 @@ impl Agent {
             move |kinds| members.reinterpret(&works, kinds)
         });
         // An agent has no templates, so nothing is ever put on their queue.
-        let interpreter = LiveInterpreter::new(plane.clone(), sources, Queue::new("templates"));
-        let courier = Courier::new(plane.clone(), id, works, interpreter, meters, || false);
+        let templates = Queue::new("templates");
+        let interpreter = LiveInterpreter::new(plane.clone(), sources, templates.clone());
+        let courier = Courier::new(plane.clone(), id, works, interpreter, meters, templates);
         Self { options, plane, member, clusters, queue, members, courier }
     }
 

@@ -1,21 +1,16 @@
 //! Keeps on each member the ClusterRole and binding that let the proxy act for the control plane's users.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use flotilla_api::{
-    accounts,
-    keys::{annotation, label},
-    names, resources,
-    work::Work,
-};
+use flotilla_api::{accounts, keys::annotation, names, resources, work::Work};
 use flotilla_object::ObjectMeta;
 use flotilla_plan::{
     apply::removal::Cause,
-    cluster::impersonation::{self, Grantees},
+    cluster::impersonation::{self, Grantees, Role, RoleBinding},
     report::verdict,
 };
-use flotilla_runtime::{Change, Client, Key, Priority, Queue, Selection, Store, Task, builtin, watch};
+use flotilla_runtime::{Client, Key, Priority, Queue, Selection, Store, Task, Typed, builtin, watch};
 use serde_json::Value;
 
 use crate::{
@@ -25,12 +20,11 @@ use crate::{
 };
 
 const WORKERS: usize = 2;
-/// A reconcile reads the shared caches, which may hear of a change a moment later than the watches here.
-const CATCH_UP: Duration = Duration::from_secs(1);
 
 pub struct Context {
     pub client: Client,
     pub plane_id: String,
+    pub queue: Arc<Queue<String>>,
     pub clusters: Arc<Store<CachedCluster>>,
     pub works: Arc<Store<CachedWork>>,
     pub writer: WorkWriter,
@@ -38,42 +32,28 @@ pub struct Context {
 }
 
 struct Grants {
-    roles: Arc<Store<Value>>,
-    bindings: Arc<Store<Value>>,
-    /// The Works that the control plane keeps for its own use.
-    works: Arc<Store<()>>,
+    roles: Arc<Store<Typed<Role>>>,
+    bindings: Arc<Store<Typed<RoleBinding>>>,
 }
 
 pub fn start(cx: &Arc<Context>) -> Vec<Task> {
-    let queue: Arc<Queue<String>> = Queue::new("impersonation");
-    let [roles, bindings] = [(); 2].map(|()| {
+    let queue = &cx.queue;
+    let [on_role, on_binding] = [(); 2].map(|()| {
         let (queue, clusters) = (queue.clone(), cx.clusters.clone());
-        Store::new(move |change: Change<'_, Value>| {
-            if !change.replay {
+        move |is_replay: bool| {
+            if !is_replay {
                 clusters.keys("").into_iter().for_each(|cluster| queue.add(cluster.name, Priority::Fresh));
             }
-        })
+        }
     });
-    let [clusters, works] = [(); 2].map(|()| {
-        let queue = queue.clone();
-        Store::new(move |change: Change<'_, ()>| {
-            let cluster = names::cluster_of(&change.key.namespace).unwrap_or(&change.key.name);
-            queue.add(cluster.into(), Priority::Fresh);
-            queue.add_after(cluster.into(), Priority::Replay, CATCH_UP);
-        })
-    });
+    let (roles, bindings) = (Store::new(move |it| on_role(it.replay)), Store::new(move |it| on_binding(it.replay)));
+
     let api = |resource| cx.client.api(resource, "");
     let mut tasks = vec![
         watch(api(&builtin::CLUSTER_ROLE), Selection::all(), roles.clone()),
         watch(api(&builtin::CLUSTER_ROLE_BINDING), Selection::all(), bindings.clone()),
-        watch(api(&resources::CLUSTER), Selection::all().metadata_only(), clusters),
-        watch(
-            api(&resources::WORK),
-            Selection::labels(format!("{}=true", label::SYSTEM)).metadata_only(),
-            works.clone(),
-        ),
     ];
-    let (cx, grants) = (cx.clone(), Arc::new(Grants { roles, bindings, works }));
+    let (cx, grants) = (cx.clone(), Arc::new(Grants { roles, bindings }));
     tasks.push(queue.run(WORKERS, move |name, _| reconcile(cx.clone(), grants.clone(), name)));
     tasks
 }
@@ -87,7 +67,7 @@ async fn reconcile(cx: Arc<Context>, grants: Arc<Grants>, name: String) -> Resul
         return Ok(());
     };
     let (roles, bindings) = (grants.roles.all(), grants.bindings.all());
-    let grantees = Grantees::of(&name, roles.iter().map(Arc::as_ref), bindings.iter().map(Arc::as_ref));
+    let grantees = Grantees::of(&name, roles.iter().map(|it| &it.0), bindings.iter().map(|it| &it.0));
 
     let namespace = names::execution_namespace(&name);
     // Karmada's role serves until somebody's access changes.
@@ -96,7 +76,7 @@ async fn reconcile(cx: Arc<Context>, grants: Arc<Grants>, name: String) -> Resul
     if karmadas.is_some_and(|work| work.metadata.annotation(annotation::INHERITED) == Some(&grantees.digest())) {
         return Ok(());
     }
-    let (mut others, mut are_applied) = (grants.works.keys(&namespace), true);
+    let (mut others, mut are_applied) = (cx.works.keys_where(&namespace, |_, work| work.is_system), true);
     for manifest in impersonation::manifests(&cx.plane_id, &cluster.0, &grantees).into_iter().flatten() {
         let key = Key::new(&namespace, &impersonation::work_name(&manifest));
         others.retain(|other| *other != key);

@@ -15,6 +15,7 @@ mod dropped;
 mod endpoints;
 mod execute;
 mod occupants;
+mod pacing;
 mod pool;
 mod probe;
 mod record;

@@ -3,6 +3,7 @@
 //! One key covers the template, its binding and its Works, so the binding is created already scheduled and our own
 //! passes never race for it.
 
+mod bulk;
 mod claim;
 mod context;
 pub mod early;
@@ -31,8 +32,8 @@ use flotilla_plan::{
 };
 use flotilla_runtime::{ApiError, Priority};
 
+use self::{bulk::Admitted, executor::Executor, staging::Staged, write::is_race};
 pub use self::{context::Context, pace::Pace};
-use self::{executor::Executor, staging::Staged, write::is_race};
 use crate::{
     cache::{BindingIndex, Lookup, WorkIndex},
     template_queue::REPORT_DELAY,
@@ -47,10 +48,11 @@ pub async fn reconcile(cx: Arc<Context>, id: Identity, priority: Priority) -> Re
     }
     let Some(_permit) = cx.interpreter.template_permit(&id, priority) else { return Ok(()) };
     let _awaited = cx.rollouts.begin_pass(&id);
-    cx.meters.propagation.time(run(&cx, &id, priority)).await
+    let admitted = cx.bulk.admit(cx.works.count(&WorkIndex::Template(id.clone()))).await;
+    cx.meters.propagation.time(run(&cx, &id, priority, admitted)).await
 }
 
-async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
+async fn run(cx: &Context, id: &Identity, priority: Priority, admitted: Option<Admitted<'_>>) -> Result<()> {
     let bindings = cx.bindings.find(&BindingIndex::Template(id.clone()));
     let mut bindings: Vec<Binding> = bindings.iter().map(|cached| cached.parse()).collect::<Result<_>>()?;
     // Whoever writes a binding in one namespace has no say on the objects of another, nor on how they end.
@@ -94,7 +96,7 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
     let (covers, life) = (&covers, held.unwrap_or(Life::Stored));
     let mut executor =
         Executor { cx, id, holder: &holder, clusters, covers, life, changed_at, template, binding, works };
-    let result = match execute(&mut executor, priority).await {
+    let result = match execute(&mut executor, priority, admitted).await {
         // The template is about to be deleted too.
         Err(error) if executor.binding.is_none() && error.downcast_ref().is_some_and(ApiError::is_namespace_ending) => {
             Ok(())
@@ -114,7 +116,11 @@ async fn run(cx: &Context, id: &Identity, priority: Priority) -> Result<()> {
 }
 
 /// Answers with the server's refusal to store a Work, if there was one. The pass goes on without that Work.
-async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<Option<ApiError>> {
+async fn execute<'a>(
+    executor: &mut Executor<'a>,
+    priority: Priority,
+    mut admitted: Option<Admitted<'a>>,
+) -> Result<Option<ApiError>> {
     let Executor { cx, id, .. } = *executor;
     executor.prepare().await?;
     let (mut pass, mut lock, mut refusal) = (Pass::default(), None, None);
@@ -140,6 +146,10 @@ async fn execute(executor: &mut Executor<'_>, priority: Priority) -> Result<Opti
             lock = Some(cx.ledger.lock(&id.namespace).await);
         }
         lock.take_if(|_| pass.has_stored_binding());
+        // Only now is it known how many copies a new template has.
+        if admitted.is_none() && pass.has_stored_binding() {
+            admitted = cx.bulk.admit(executor.binding.as_ref().map_or(0, |it| it.spec.clusters.len())).await;
+        }
     }
     pass.take_sightings().into_iter().for_each(|sightings| cx.rollouts.post(id, sightings));
 

@@ -17,6 +17,11 @@ pub const REPORT_DELAY: Duration = Duration::from_millis(50);
 /// A change that touches more templates than this does not go ahead of changes to single ones.
 const FEW: usize = 64;
 
+/// A report reads every copy, so the more there are, the more answers share one: 2 s of them for a thousand.
+pub fn report_delay(copies: u32) -> Duration {
+    REPORT_DELAY * (copies / 25).max(1)
+}
+
 pub fn add_all(queue: &TemplateQueue, templates: impl IntoIterator<Item = Identity>) {
     let templates: Vec<Identity> = templates.into_iter().collect();
     let priority = if templates.len() > FEW { Priority::Replay } else { Priority::Fresh };

@@ -16,7 +16,7 @@ use crate::{
     interpreter::Affected,
     member::Members,
     policies::{Statuses, Subject},
-    template_queue::{REPORT_DELAY, add_all, add_unscheduled},
+    template_queue::{add_all, add_unscheduled, report_delay},
 };
 
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub struct Queues {
     pub policies: Arc<Queue<Key>>,
     pub clusters: Arc<Queue<String>>,
     pub profiles: Arc<Queue<String>>,
+    pub impersonation: Arc<Queue<String>>,
     /// Of deleted Works.
     pub removals: Arc<Queue<Key>>,
     /// The set of kinds to watch may have changed.
@@ -44,6 +45,7 @@ impl Queues {
             policies,
             clusters,
             profiles: Queue::new("profiles"),
+            impersonation: Queue::new("impersonation"),
             removals: Queue::new("removals"),
             kinds: Arc::default(),
             departures: Arc::default(),
@@ -119,6 +121,7 @@ impl Queues {
     pub fn on_work(
         &self,
         templates: &Templates,
+        bindings: &Twins<CachedBinding>,
         overrides: &Twins<CachedOverride>,
         members: &Members,
         change: Change<CachedWork>,
@@ -135,7 +138,10 @@ impl Queues {
             match change.new {
                 None => self.templates.add(template, Priority::Fresh),
                 Some(new) if new.is_undecided() => self.templates.add(template, Priority::of_change(change.replay)),
-                Some(_) => self.templates.add_after(template, Priority::Idle, REPORT_DELAY),
+                Some(_) => {
+                    let delay = report_delay(bindings.of(&template).map_or(0, |binding| binding.width));
+                    self.templates.add_after(template, Priority::Idle, delay);
+                }
             }
         }
         self.census.notify_one();
@@ -153,6 +159,9 @@ impl Queues {
         let Some(cluster) = names::cluster_of(&change.key.namespace) else { return };
         if change.both().any(|work| work.obstructed || (work.is_undecided() && work.has_no_keeper())) {
             self.removals.add(change.key.clone(), Priority::Fresh);
+        }
+        if change.both().any(|work| work.is_system) {
+            self.impersonation.add(cluster.into(), Priority::Fresh);
         }
         members.on_work(&change);
         if change.new.is_none() {
@@ -176,6 +185,7 @@ impl Queues {
     ) {
         self.clusters.add(change.key.name.clone(), Priority::Fresh);
         self.profiles.add(change.key.name.clone(), Priority::Replay);
+        self.impersonation.add(change.key.name.clone(), Priority::Fresh);
         if change.replay {
             return;
         }

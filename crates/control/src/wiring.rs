@@ -99,6 +99,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         skips: skips.clone(),
         member_hpas: options.member_hpas,
         pace: Pace::new(options.eviction_interval),
+        bulk: Default::default(),
         heirs: Default::default(),
         patience: Default::default()
     });
@@ -130,7 +131,7 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
         context!(parts => scaling { client, scaling, served, bindings, clusters, members, tenants, events, meters });
     let services =
         context!(parts => services { client, services, templates, bindings, works, clusters, tenants, writer, events });
-    let impersonation = context!(parts => impersonation { client, plane_id, clusters, works, writer, events });
+    let impersonation = context!(parts => impersonation { client, plane_id, clusters, works, writer, events; queue: queues.impersonation.clone() });
 
     let mut tasks = parts.load_rules(&cluster).await;
     tasks.push(watch(client.api(&resources::WORK, ""), Selection::all(), parts.works.clone()));
@@ -237,12 +238,12 @@ impl Parts {
         let works = {
             let (overrides, events, meters) = (overrides.clone(), events.clone(), meters.clone());
             let (queues, templates, members) = (queues.clone(), templates.clone(), members.clone());
-            let (ledger, services) = (ledger.clone(), services.clone());
+            let (ledger, services, bindings) = (ledger.clone(), services.clone(), bindings.clone());
             Store::new(move |change| {
                 repairs::tell(&events, &meters, &change);
                 ledger.on_work(&change);
                 services.on_work(&change);
-                queues.on_work(&templates, &overrides, &members, change);
+                queues.on_work(&templates, &bindings, &overrides, &members, change);
             })
         };
         let rollouts = Rollouts::new(templates.clone(), queues.templates.clone(), queues.kinds.clone());
@@ -277,9 +278,15 @@ impl Parts {
         };
         let interpreter = LiveInterpreter::new(client.clone(), sources, queues.templates.clone());
         let deliveries = queues.templates.clone();
-        let busy = move || deliveries.backlog() > 0;
-        let courier =
-            Courier::new(client.clone(), plane_id.clone(), works.clone(), interpreter.clone(), meters.clone(), busy);
+
+        let courier = Courier::new(
+            client.clone(),
+            plane_id.clone(),
+            works.clone(),
+            interpreter.clone(),
+            meters.clone(),
+            deliveries,
+        );
         let writing = courier.writing.clone();
         Self {
             courier,

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use crate::{
-    agents, aggregated, edit_all, findings, list, marks, owners,
+    agents, aggregated, edit_all, findings, marks, owners,
     presence::{self, Standing},
     record::{self, Phase},
     records, registrations,
@@ -130,8 +130,8 @@ async fn finish(plane: &Client, settings: &Settings) -> Result<()> {
     }
     owners::tie(plane, &clusters).await?;
 
-    let roles = list(plane, &CLUSTER_ROLE, "", Selection::all()).await?;
-    let grants = list(plane, &CLUSTER_ROLE_BINDING, "", Selection::all()).await?;
+    let roles = plane.api(&CLUSTER_ROLE, "").list(&Selection::all()).await?;
+    let grants = plane.api(&CLUSTER_ROLE_BINDING, "").list(&Selection::all()).await?;
     edit_all(plane, &WORK, |work| records::take_work(work, |cluster| Grantees::of(cluster, &roles, &grants))).await?;
     for kind in [&BINDING, &CLUSTER_BINDING, &MULTI_CLUSTER_SERVICE] {
         edit_all(plane, kind, records::drop_karmadas_finalizers).await?;

@@ -51,7 +51,7 @@ pub use locks::Locks;
 pub use metrics::Metrics;
 pub use packed::{Packed, Phrases};
 pub use queue::{Priority, Queue};
-pub use store::{Change, Key, Store, Stored};
+pub use store::{Change, Key, Store, Stored, Typed};
 pub use task::Task;
 pub use watch::{Sieve, watch, watch_recent};
 pub use webhook::Webhook;

@@ -97,6 +97,11 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
         self.schedule.lock().backlog()
     }
 
+    /// How many fresh keys are waiting or running.
+    pub fn fresh(&self) -> usize {
+        self.schedule.lock().fresh()
+    }
+
     /// How many keys are waiting for a worker.
     pub fn depth(&self) -> usize {
         self.schedule.lock().depth()

@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
-pub use self::item::{Change, Key, Stored};
+pub use self::item::{Change, Key, Stored, Typed};
 
 type Handler<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
 
@@ -108,6 +108,10 @@ impl<T: Stored> Store<T> {
     /// As [`Self::find`], but gives the keys.
     pub fn find_keys(&self, index: &T::Index) -> Vec<Key> {
         self.state.read().index.get(index).into_iter().flatten().map(|key| Key::clone(key)).collect()
+    }
+
+    pub fn count(&self, index: &T::Index) -> usize {
+        self.state.read().index.get(index).map_or(0, BTreeSet::len)
     }
 
     pub fn has(&self, index: &T::Index) -> bool {

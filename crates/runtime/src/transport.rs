@@ -31,6 +31,8 @@ use crate::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(15);
+/// What a burst has opened is closed after this long. Each connection holds 40 KiB and a file, for each member.
+const IDLE: Duration = Duration::from_secs(10);
 /// Between two runs of an exec plugin whose tokens keep being refused.
 const PLUGIN_PAUSE: Duration = Duration::from_secs(10);
 
@@ -108,7 +110,8 @@ where
     C::Error: std::error::Error + Send + Sync + 'static,
 {
     let tls = tls::connector(config, connector).context("the certificates cannot be used")?;
-    let pool = Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(tls);
+    let pool =
+        Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE).build::<_, Body>(tls);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().context("the credentials cannot be used")?)

@@ -87,6 +87,8 @@ pub struct CachedBinding {
     /// Changes with everything but the status.
     pub intent: String,
     pub priority: i32,
+    /// How many clusters it is placed on.
+    pub width: u32,
     pub groups: Vec<Group>,
     pub role: Role,
     /// It is applied and healthy on every target.
@@ -130,6 +132,7 @@ impl CachedBinding {
             unscheduled: scheduled.map_or(is_unplaced, |it| !it.is_true()),
             waiting: waits && !meta.is_terminating(),
             priority: bind::priority(binding),
+            width: binding.spec.clusters.len() as u32,
             groups: Group::of(binding).into_iter().flatten().collect(),
             role: Role::of(binding),
             is_ready: policy::unreadiness(Some(binding)).is_none(),

@@ -1,21 +1,11 @@
 //! Clusters, whole.
 
-use anyhow::Result;
 use flotilla_api::{cluster::Cluster, keys::condition};
 use flotilla_object::Conditions;
 use flotilla_plan::pause;
-use flotilla_runtime::Stored;
-use serde_json::Value;
+use flotilla_runtime::Typed;
 
-pub struct CachedCluster(pub Cluster);
-
-impl Stored for CachedCluster {
-    type Index = ();
-
-    fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
-    }
-}
+pub type CachedCluster = Typed<Cluster>;
 
 /// All of a cluster that placement, overrides and status depend on, its room aside.
 pub fn standing(cluster: &Cluster) -> impl PartialEq {

@@ -52,6 +52,8 @@ pub struct CachedWork {
     pub scales: Vec<Identity>,
     /// Changes with everything but the status.
     pub intent: String,
+    /// The control plane keeps it for its own use.
+    pub is_system: bool,
     pub terminating: bool,
     /// It was deleted with a cause.
     pub withdrawn: bool,
@@ -91,6 +93,7 @@ impl CachedWork {
             kinds: kinds.chain(services::survey::subject(work).map(|_| Kind::survey())).collect(),
             scales: manifests.iter().filter_map(flotilla_plan::scale::member_hpa::target).collect(),
             intent: digest(&(&meta.uid, meta.generation, meta.deletion_timestamp, &meta.labels, withdrawn)),
+            is_system: meta.label(label::SYSTEM) == Some("true"),
             terminating: meta.is_terminating(),
             withdrawn,
             obstructed: removal::obstacle(work).is_some(),

@@ -16,15 +16,22 @@ use flotilla_runtime::{Client, Key, Locks, Priority, Queue, Store, Task};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
+use super::pacing::Pacing;
 use crate::{
     cache::{CachedWork, Packed},
     interpreter::LiveInterpreter,
     metrics::Meters,
+    template_queue::TemplateQueue,
 };
 
 const DELAY: Duration = Duration::from_millis(100);
 const WRITERS: usize = 8;
+/// So many fresh changes at once are a burst, during which a report is followed by a rest several times as long as it took.
+const BURST: usize = 3;
+const REST: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// A Work without its spec, which is most of it, and which a write of the status leaves as it is.
 #[derive(Serialize, Deserialize)]
@@ -43,12 +50,13 @@ pub struct Courier {
     /// Held while a Work is written, so that our own writes of its spec and of its status never conflict.
     pub writing: Arc<Locks<Key>>,
     pub(super) client: Client,
+    pub(super) pacing: Pacing,
     queue: Arc<Queue<Key>>,
     /// For each Work, its UID and the status that is not stored yet.
     unwritten: Mutex<HashMap<Key, Packed>>,
-    /// Whether deliveries are waiting for the control plane's API server.
-    busy: Box<dyn Fn() -> bool + Send + Sync>,
-    /// While they are, reports go one at a time.
+    /// The passes, which need the control plane's API server too.
+    deliveries: Arc<TemplateQueue>,
+    /// While they wait for it, reports go one at a time.
     single_file: tokio::sync::Mutex<()>,
 }
 
@@ -59,7 +67,7 @@ impl Courier {
         works: Arc<Store<CachedWork>>,
         interpreter: Arc<LiveInterpreter>,
         meters: Arc<Meters>,
-        busy: impl Fn() -> bool + Send + Sync + 'static,
+        deliveries: Arc<TemplateQueue>,
     ) -> Arc<Self> {
         let (queue, unwritten, single_file) = (Queue::new("reports"), Mutex::default(), Default::default());
         Arc::new(Self {
@@ -68,17 +76,18 @@ impl Courier {
             interpreter,
             meters,
             writing: Arc::default(),
+            pacing: Pacing::default(),
             client,
             queue,
             unwritten,
-            busy: Box::new(busy),
+            deliveries,
             single_file,
         })
     }
 
     pub fn run_reports(self: &Arc<Self>) -> Task {
         let courier = self.clone();
-        self.queue.run(WRITERS, move |key, _| courier.clone().write(key))
+        self.queue.run(WRITERS, move |key, _| courier.clone().write_in_turn(key))
     }
 
     /// How many reports wait for a writer.
@@ -146,8 +155,20 @@ impl Courier {
         Ok(())
     }
 
-    async fn write(self: Arc<Self>, key: Key) -> Result<()> {
-        let _alone = if (self.busy)() { Some(self.single_file.lock().await) } else { None };
+    async fn write_in_turn(self: Arc<Self>, key: Key) -> Result<()> {
+        let is_burst = || self.deliveries.fresh() >= BURST;
+        if !is_burst() && self.deliveries.backlog() == 0 {
+            return self.write(key).await;
+        }
+        let (_alone, began) = (self.single_file.lock().await, Instant::now());
+        self.write(key).await?;
+        if is_burst() {
+            sleep((began.elapsed() * REST).min(LONGEST_REST)).await;
+        }
+        Ok(())
+    }
+
+    async fn write(&self, key: Key) -> Result<()> {
         let _writing = self.writing.lock(key.clone()).await;
         let Some(held) = self.unwritten.lock().get(&key).cloned() else { return Ok(()) };
         let stored = self.works.get(&key).filter(|cached| !cached.is_released());

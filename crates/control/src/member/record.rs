@@ -9,6 +9,7 @@ const ATTEMPTS: usize = 8;
 
 impl Member {
     pub(super) async fn read_cluster(&self) -> Result<Cluster> {
+        let _permit = self.courier.pacing.requests.acquire().await?;
         let found: Option<Cluster> = self.courier.client.api(&resources::CLUSTER, "").get(&self.name).await?;
         let uid = self.brake.state.lock().uid.clone();
         found.filter(|it| Some(&it.metadata.uid) == uid.as_ref()).context("its Cluster has gone")
@@ -23,6 +24,7 @@ impl Member {
             if edited == stored {
                 return Ok(stored);
             }
+            let _permit = self.courier.pacing.requests.acquire().await?;
             match self.courier.client.api(&resources::CLUSTER, "").replace_status(&edited).await {
                 Err(error) if error.is_conflict() => {}
                 answer => return Ok(answer?),

@@ -59,12 +59,12 @@ impl Member {
 }
 
 pub async fn run(member: Arc<Member>, changed: Changed) {
-    let mut failures = 0_u32;
+    let (mut failures, mut turn) = (0_u32, None);
     loop {
-        let is_busy = match step(&member).await {
-            Ok(is_busy) => {
+        let pause = match step(&member, &mut turn).await {
+            Ok(pause) => {
                 failures = 0;
-                is_busy
+                pause
             }
             Err(error) => {
                 failures = failures.saturating_add(1);
@@ -72,37 +72,44 @@ pub async fn run(member: Arc<Member>, changed: Changed) {
                     tracing::warn!(cluster = member.name, error = format!("{error:#}"), "cannot keep the tally");
                 }
                 sleep(AFTER_FAILURE).await;
-                true
+                Some(WHILE_BUSY)
             }
         };
-        if announce(&member, &changed) || is_busy {
-            let _ = timeout(WHILE_BUSY, member.brake.wake.notified()).await;
-        } else {
-            member.brake.wake.notified().await;
+        match announce(&member, &changed).then_some(WHILE_BUSY).or(pause) {
+            Some(pause) => drop(timeout(pause, member.brake.wake.notified()).await),
+            None => member.brake.wake.notified().await,
         }
     }
 }
 
-/// Whether there is more to do shortly.
-async fn step(member: &Member) -> Result<bool> {
+/// How soon there is more to do. `turn` is the time that the member has been given for its next count.
+async fn step(member: &Member, turn: &mut Option<Instant>) -> Result<Option<Duration>> {
     let list = member.courier.works.lists();
     let (is_followed, is_checked, is_paused, has_stopped) = {
         let state = member.brake.state.lock();
         (state.uid.is_some(), state.is_checked(list), state.is_paused(), state.has_stopped)
     };
     if !is_followed || !member.is_reachable() {
-        return Ok(false);
+        return Ok(None);
     }
     if !is_checked {
         check(member, list).await.context("nothing is delivered until it is known not to be newer than we are")?;
-        return Ok(true);
+        return Ok(Some(WHILE_BUSY));
     }
     let uncounted = member.brake.uncounted.lock().filter(|_| !has_stopped);
-    let Some((first, latest)) = uncounted else { return Ok(false) };
-    if is_paused || latest.elapsed() >= LULL || first.elapsed() >= LONGEST_BATCH {
+    let Some((first, latest)) = uncounted else {
+        *turn = None;
+        return Ok(None);
+    };
+    let now = Instant::now();
+    if !is_paused && turn.is_none() && (now - latest >= LULL || now - first >= LONGEST_BATCH) {
+        *turn = Some(member.courier.pacing.next_turn(now));
+    }
+    if is_paused || turn.is_some_and(|turn| turn <= now) {
+        *turn = None;
         count(member, &mut *member.brake.last.lock().await).await?;
     }
-    Ok(true)
+    Ok(Some(turn.map_or(WHILE_BUSY, |turn| turn - now)))
 }
 
 /// Tells of a brake that has taken hold, or has come off. Gives whether it is about to take hold.

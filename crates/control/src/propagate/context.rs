@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flotilla_plan::claim::skip::Skips;
 use flotilla_runtime::{Client, Store};
 
-use super::{heirs::Heirs, pace::Pace, patience::Patience};
+use super::{bulk::Bulk, heirs::Heirs, pace::Pace, patience::Patience};
 use crate::{
     cache::{CachedBinding, CachedCluster, CachedOverride, CachedPolicy, CachedWork, Templates, Twins},
     events::Events,
@@ -46,6 +46,7 @@ pub struct Context {
     pub tenants: Arc<Tenants>,
     pub events: Arc<Events>,
     pub meters: Arc<Meters>,
+    pub bulk: Bulk,
     pub heirs: Heirs,
     pub pace: Pace,
     pub patience: Patience,

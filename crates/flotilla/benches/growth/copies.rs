@@ -75,7 +75,8 @@ async fn relabel(stage: &Stage, report: &mut Report) -> Result<()> {
     let (before, label) = (passes().await?, json!({"metadata": {"labels": {"tier": "edge"}}}));
     fleet.plane.api(&CLUSTER, "").merge_patch::<Value>(&played::name(numbers[0]), &label).await?;
     fleet.rest_within(PATIENCE).await?;
-    report.at_most("passes when one member gets a label; each has one binding", passes().await? - before, "", 1.0);
+    // A pass that somebody waits for leaves its report to a second.
+    report.at_most("passes when a member with one binding gets a label", passes().await? - before, "", 2.0);
     Ok(())
 }
 

@@ -50,7 +50,6 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
 
     ensure!(samples.len() >= 4, "the soak is too short to compare its quarters; raise --scale");
     report.section(&format!("soak: {edits} edits, {oldest} templates and {} members replaced", samples.len()));
-    report.detail(&fleet.writes().await?.by_resource(1.0));
     // The first quarter warms the allocator and the pools of connections.
     let quarter = samples.len() / 4;
     for (index, (what, unit)) in [("memory", "MiB"), ("tasks", ""), ("open files", "")].into_iter().enumerate() {

@@ -7,7 +7,8 @@ use flotilla_api::cluster::Cluster;
 use flotilla_api::keys::{finalizer, label};
 use flotilla_api::names::{self, Identity};
 use flotilla_api::work::Work;
-use flotilla_object::{ObjectExt, ObjectMeta, digest};
+use flotilla_object::{ObjectMeta, digest};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::render;
@@ -15,6 +16,36 @@ use crate::render;
 const RBAC: &str = "rbac.authorization.k8s.io";
 /// A member gives every user one of these by itself.
 const IMPLIED_GROUPS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
+
+/// All of a ClusterRole that matters here.
+#[derive(Deserialize)]
+pub struct Role {
+    metadata: Named,
+    rules: Option<Vec<Rule>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Rule {
+    api_groups: Vec<String>,
+    resources: Vec<String>,
+    resource_names: Vec<String>,
+}
+
+/// All of a ClusterRoleBinding that matters here.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RoleBinding {
+    role_ref: Named,
+    subjects: Option<Vec<Named>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    kind: String,
+    name: String,
+}
 
 /// The subjects that have been granted a way to one cluster.
 #[derive(Debug, Default, PartialEq)]
@@ -28,20 +59,20 @@ impl Grantees {
     /// From all ClusterRoles and ClusterRoleBindings of the control plane.
     pub fn of<'a>(
         cluster: &str,
-        roles: impl IntoIterator<Item = &'a Value>,
-        bindings: impl IntoIterator<Item = &'a Value>,
+        roles: impl IntoIterator<Item = &'a Role>,
+        bindings: impl IntoIterator<Item = &'a RoleBinding>,
     ) -> Self {
-        let opens = |role: &&Value| role.list_at(&["rules"]).iter().any(|rule| opens(rule, cluster));
-        let roles: BTreeSet<&str> = roles.into_iter().filter(opens).map(ObjectExt::name).collect();
-        let bindings = bindings.into_iter().filter(|binding| roles.contains(binding.str_at(&["roleRef", "name"])));
+        let opens = |role: &&Role| role.rules.iter().flatten().any(|rule| opens(rule, cluster));
+        let roles = BTreeSet::from_iter(roles.into_iter().filter(opens).map(|role| &role.metadata.name));
+        let bindings = bindings.into_iter().filter(|binding| roles.contains(&binding.role_ref.name));
         let mut found = Self::default();
-        for subject in bindings.flat_map(|binding| binding.list_at(&["subjects"])) {
-            let names = match subject.kind() {
+        for subject in bindings.flat_map(|binding| binding.subjects.iter().flatten()) {
+            let names = match subject.kind.as_str() {
                 "User" => &mut found.users,
                 "ServiceAccount" => &mut found.accounts,
                 _ => &mut found.groups,
             };
-            names.insert(subject.str_at(&["name"]).into());
+            names.insert(subject.name.clone());
         }
         found
     }
@@ -70,12 +101,10 @@ impl Grantees {
 }
 
 /// The name `*` is that of the proxy to all clusters.
-fn opens(rule: &Value, cluster: &str) -> bool {
-    let has = |list: &str, wanted: &[&str]| {
-        rule.list_at(&[list]).iter().filter_map(Value::as_str).any(|item| item == "*" || wanted.contains(&item))
-    };
-    let covers = |group, resource| has("apiGroups", &[group]) && has("resources", &[resource, "*/proxy"]);
-    let names = |name| rule.list_at(&["resourceNames"]).is_empty() || has("resourceNames", &[name]);
+fn opens(rule: &Rule, cluster: &str) -> bool {
+    let has = |list: &[String], wanted: &[&str]| list.iter().any(|item| item == "*" || wanted.contains(&&**item));
+    let covers = |group, resource| has(&rule.api_groups, &[group]) && has(&rule.resources, &[resource, "*/proxy"]);
+    let names = |name| rule.resource_names.is_empty() || has(&rule.resource_names, &[name]);
     (covers("cluster.karmada.io", "clusters/proxy") && names(cluster))
         || (covers("search.karmada.io", "proxying/proxy") && names("karmada"))
 }
@@ -124,7 +153,12 @@ mod tests {
     fn grantees(rule: &Value, subjects: Value) -> Grantees {
         let role = json!({"metadata": {"name": "way"}, "rules": [rule]});
         let other = json!({"roleRef": {"name": "other"}, "subjects": [{"kind": "User", "name": "eve"}]});
-        Grantees::of("east", [&role], [&json!({"roleRef": {"name": "way"}, "subjects": subjects}), &other])
+        let bindings = [json!({"roleRef": {"name": "way"}, "subjects": subjects}), other];
+        Grantees::of(
+            "east",
+            [&Role::deserialize(role).unwrap()],
+            &bindings.map(|it| RoleBinding::deserialize(it).unwrap()),
+        )
     }
 
     #[test]

@@ -176,6 +176,11 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         self.depth() - self.lanes[Priority::Idle as usize].len()
     }
 
+    pub fn fresh(&self) -> usize {
+        let running = self.running.values().filter(|running| running.priority == Priority::Fresh);
+        running.count() + self.lanes[Priority::Fresh as usize].len()
+    }
+
     pub fn next_timer(&self) -> Option<Instant> {
         self.timers.first().map(|(due, _)| *due)
     }

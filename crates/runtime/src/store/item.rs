@@ -3,6 +3,7 @@
 use std::fmt;
 
 use flotilla_object::{ApiResource, ObjectExt};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::stamp;
@@ -56,6 +57,17 @@ impl Stored for Value {
     fn decode(mut object: Value) -> anyhow::Result<Self> {
         object.remove_at(&["metadata", "managedFields"]);
         Ok(object)
+    }
+}
+
+/// Only the fields that `T` has, which take a fraction of a JSON tree's memory.
+pub struct Typed<T>(pub T);
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Stored for Typed<T> {
+    type Index = ();
+
+    fn decode(object: Value) -> anyhow::Result<Self> {
+        Ok(Self(serde_json::from_value(object)?))
     }
 }
 

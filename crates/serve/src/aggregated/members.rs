@@ -11,8 +11,8 @@ use flotilla_api::cluster::{Cluster, LocalSecretReference, SyncMode};
 use flotilla_api::keys::condition;
 use flotilla_api::resources::CLUSTER;
 use flotilla_object::{Conditions, ObjectExt, digest};
-use flotilla_plan::cluster::impersonation::Grantees;
-use flotilla_runtime::{Client, Endpoint, Key, Selection, Store, Stored, Task, builtin, watch};
+use flotilla_plan::cluster::impersonation::{Grantees, Role, RoleBinding};
+use flotilla_runtime::{Client, Endpoint, Key, Selection, Store, Task, Typed, builtin, watch};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -36,15 +36,7 @@ pub(super) enum Authority {
     Caller(Caller),
 }
 
-pub(super) struct Known(pub Cluster);
-
-impl Stored for Known {
-    type Index = ();
-
-    fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
-    }
-}
+pub(super) type Known = Typed<Cluster>;
 
 #[derive(Clone)]
 pub(super) struct Connection {
@@ -61,8 +53,8 @@ pub(super) struct Members {
     pub clusters: Arc<Store<Known>>,
     /// Hears of each change to a Cluster.
     pub changed: Arc<Notify>,
-    roles: Arc<Store<Value>>,
-    bindings: Arc<Store<Value>>,
+    roles: Arc<Store<Typed<Role>>>,
+    bindings: Arc<Store<Typed<RoleBinding>>>,
     /// By cluster, and by whether they impersonate.
     connections: Mutex<BTreeMap<(String, bool), Connection>>,
 }
@@ -71,8 +63,8 @@ impl Members {
     pub fn new(client: Client) -> Arc<Self> {
         let changed = Arc::new(Notify::new());
         let notify = changed.clone();
-        let (clusters, [roles, bindings]) =
-            (Store::new(move |_| notify.notify_one()), [(); 2].map(|()| Store::new(|_| ())));
+        let (clusters, roles, bindings) =
+            (Store::new(move |_| notify.notify_one()), Store::new(|_| ()), Store::new(|_| ()));
         Arc::new(Self { client, clusters, changed, roles, bindings, connections: Mutex::default() })
     }
 
@@ -108,7 +100,7 @@ impl Members {
         };
         let client = self.connect(name, true).await?.client;
         let (roles, bindings) = (self.roles.all(), self.bindings.all());
-        let grantees = Grantees::of(name, roles.iter().map(Arc::as_ref), bindings.iter().map(Arc::as_ref));
+        let grantees = Grantees::of(name, roles.iter().map(|it| &it.0), bindings.iter().map(|it| &it.0));
         Ok(Link::to_member(name, &client, caller.on_member(|group| grantees.passes(group))))
     }
 
