@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 /// Counts that can wait come at most this often, after a first few. A Cluster is large, and a count reads and writes it.
-const SPACING: Duration = Duration::from_millis(500);
+const SPACING: Duration = Duration::from_millis(100);
 const FIRST_FEW: u32 = 20;
 const REQUESTS_AT_ONCE: usize = 8;
 
@@ -41,7 +41,7 @@ mod tests {
     fn a_small_fleet_never_waits_and_a_large_one_takes_turns() {
         let (pacing, now) = (Pacing::default(), Instant::now());
         let waits = Vec::from_iter((0..24).map(|_| (pacing.next_turn(now) - now).as_millis()));
-        assert_eq!((&waits[..21], &waits[21..]), (&[0; 21][..], &[500, 1000, 1500][..]));
+        assert_eq!((&waits[..21], &waits[21..]), (&[0; 21][..], &[100, 200, 300][..]));
         let later = now + Duration::from_secs(60);
         assert_eq!(pacing.next_turn(later), later);
     }
