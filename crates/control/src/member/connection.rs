@@ -52,6 +52,8 @@ pub struct Member {
     pub(super) deliveries: Deliveries,
     execute: Execute,
     leaving: AtomicBool,
+    /// Every Work has been queued since they all loaded.
+    caught_up: AtomicBool,
     /// `None` once stopped. The tasks hold the member, so it is not dropped until then.
     running: Mutex<Option<Running>>,
 }
@@ -90,6 +92,7 @@ impl Member {
             deliveries: Deliveries::default(),
             execute,
             leaving: AtomicBool::new(false),
+            caught_up: AtomicBool::new(false),
             running: Mutex::new(Some(Running::default())),
         });
         let tasks = [
@@ -181,15 +184,17 @@ impl Member {
 
     /// Whether the stored Works say all that has been seen of the member.
     pub(super) fn has_reported(&self) -> bool {
-        self.courier.works.is_synced() && self.depth() == 0 && !self.courier.has_reports_for(&self.namespace())
+        self.caught_up.load(Ordering::SeqCst) && self.depth() == 0 && !self.courier.has_reports_for(&self.namespace())
     }
 
     /// Goes over every Work, those that have waited first.
     pub(super) fn catch_up(self: &Arc<Self>) {
         let works = &self.courier.works;
+        let is_whole = works.is_synced();
         for work in works.keys(&self.namespace()).iter().filter_map(|key| works.get(key)) {
             self.dispatch(&work, Priority::of_change(work.reported && !work.terminating));
         }
+        self.caught_up.fetch_or(is_whole, Ordering::SeqCst);
         self.retry_now();
     }
 
