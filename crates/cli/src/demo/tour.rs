@@ -20,7 +20,10 @@ const REGIONS: [(&str, &str); 3] = [("member1", "eu-west"), ("member2", "us-east
 pub async fn stage(plane: &Client, running: &Running) -> Result<()> {
     ensure!(!running.bare_members, "the tour needs pods; pass --bare-members=false");
     for (member, region) in REGIONS {
-        plane.api(&CLUSTER, "").merge_patch::<Value>(member, &json!({"spec": {"region": region}})).await?;
+        let clusters = plane.api(&CLUSTER, "");
+        if clusters.get::<Value>(member).await?.is_some_and(|cluster| cluster["spec"]["region"].is_null()) {
+            clusters.merge_patch::<Value>(member, &json!({"spec": {"region": region}})).await?;
+        }
     }
     let served = discovery::fetch(plane).await?;
     for object in yaml::objects(MANIFESTS.as_bytes())? {
