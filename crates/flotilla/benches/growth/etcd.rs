@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::Client;
@@ -26,17 +26,23 @@ pub async fn sizes(api_server: Process, scratch: &Path) -> Result<BTreeMap<Strin
     fs::write(&kubeconfig, config.to_string())?;
     let etcd = Client::connect(Some(&kubeconfig), Some("etcd")).await?;
 
-    let [key, end] = ["/registry/", "/registry0"].map(|key| BASE64_STANDARD.encode(key));
-    let range = json!({"key": key, "range_end": end}).to_string().into_bytes();
-    let answer: Value =
-        serde_json::from_slice(&etcd.send(Method::POST, "/v3/kv/range", "application/json", range).await?)?;
-    let mut sizes = BTreeMap::new();
-    for pair in answer.list_at(&["kvs"]) {
-        let key = String::from_utf8(BASE64_STANDARD.decode(pair.str_at(&["key"]))?)?;
-        // A custom resource's key has its group first.
-        let resource = key.split('/').skip(2).find(|part| !part.contains('.')).context("a key without a resource")?;
-        let bytes = key.len() + BASE64_STANDARD.decode(pair.str_at(&["value"]))?.len();
-        *sizes.entry(resource.to_owned()).or_default() += bytes as f64;
+    let (mut sizes, mut from) = (BTreeMap::new(), "/registry/".to_owned());
+    loop {
+        let [key, end] = [&*from, "/registry0"].map(|key| BASE64_STANDARD.encode(key));
+        // The gateway passes on at most 4 MiB.
+        let range = json!({"key": key, "range_end": end, "limit": 100}).to_string().into_bytes();
+        let page = etcd.send(Method::POST, "/v3/kv/range", "application/json", range).await?;
+        let page: Value = serde_json::from_slice(&page)?;
+        for pair in page.list_at(&["kvs"]) {
+            let key = String::from_utf8(BASE64_STANDARD.decode(pair.str_at(&["key"]))?)?;
+            // A custom resource's key has its group first.
+            let resource = key.split('/').skip(2).find(|part| !part.contains('.')).unwrap_or(&key);
+            let bytes = key.len() + BASE64_STANDARD.decode(pair.str_at(&["value"]))?.len();
+            *sizes.entry(resource.to_owned()).or_default() += bytes as f64;
+            from = format!("{key}\0");
+        }
+        if page["more"] != true {
+            return Ok(sizes);
+        }
     }
-    Ok(sizes)
 }

@@ -57,7 +57,7 @@ fn a_fleet_survives_a_killed_restore_and_a_purge() {
     plane.expect_ready("web", &[1, 1]);
     let secret = || members[0].expect("Secret", "web", "{}").resource_version().to_owned();
     let (pods, secret_before) = (members.each_ref().map(pod_uids), secret());
-    plane.expect_event("web", "");
+    plane.expect_event("member1", "The member answers");
 
     sandbox.flotilla("backup first").succeeds().says("verified");
     assert_eq!(fs::metadata(sandbox.path("first")).unwrap().permissions().mode() & 0o777, 0o600);

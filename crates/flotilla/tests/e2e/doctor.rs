@@ -54,7 +54,7 @@ fn each_planted_fault_is_named() {
     let untried = sound.list_at(&["untriedWebhooks"]).iter().filter_map(|hook| hook.as_str()?.split('.').next());
     assert_eq!(
         Vec::from_iter(untried),
-        ["apiservice", "resourcedeletionprotection", "rolloutdeletion", "conversion"],
+        ["apiservice", "managedfields", "resourcedeletionprotection", "rolloutdeletion", "conversion"],
         "{sound}"
     );
     assert_eq!(plane.within("").list("PropagationPolicy"), [Value::Null; 0]);
