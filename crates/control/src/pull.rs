@@ -13,12 +13,15 @@ use flotilla_runtime::{Client, Queue, Store, Task, builtin};
 use self::{grants::Grants, heartbeats::Heartbeats};
 use crate::cache::CachedCluster;
 
-static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
-static ROLE_BINDING: ApiResource =
-    ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
 /// The kinds that `flotilla_plan::cluster::agent::rights` deals in, in the order of withdrawal.
-static KINDS: [&ApiResource; 6] =
-    [&ROLE_BINDING, &ROLE, &builtin::SECRET, &builtin::LEASE, &builtin::CLUSTER_ROLE_BINDING, &builtin::CLUSTER_ROLE];
+static KINDS: [&ApiResource; 6] = [
+    &builtin::ROLE_BINDING,
+    &builtin::ROLE,
+    &builtin::SECRET,
+    &builtin::LEASE,
+    &builtin::CLUSTER_ROLE_BINDING,
+    &builtin::CLUSTER_ROLE,
+];
 
 pub struct Agents {
     pub grants: Grants,

@@ -2,16 +2,13 @@
 
 use flotilla_object::ApiResource;
 pub(super) use flotilla_runtime::builtin::{CLAIM, STATEFUL_SET};
-use flotilla_runtime::builtin::{CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE, SERVICE_ACCOUNT};
+use flotilla_runtime::builtin::{CONFIG_MAP, DEPLOYMENT, POD, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT};
 
 use super::Manager;
 
 pub(super) static VOLUME: ApiResource = ApiResource::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
 pub(super) static STORAGE_CLASS: ApiResource =
     ApiResource::cluster_scoped("storage.k8s.io", "v1", "StorageClass", "storageclasses");
-static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
-static ROLE_BINDING: ApiResource =
-    ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
 
 /// One rule of a role.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,15 +5,12 @@ use flotilla_api::{agent::AGENT_OF, keys::namespace, names};
 use flotilla_object::{ApiResource, ObjectExt, OwnerReference};
 use flotilla_runtime::{
     Client, Deletion,
-    builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING},
+    builtin::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING},
 };
 use serde_json::{Value, json};
 
 use crate::{edit, ensure_exists};
 
-pub static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
-pub static ROLE_BINDING: ApiResource =
-    ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
 const COPY: &str = ":karmada";
 
 /// The kind, namespace and name of what `karmadactl register` grants.

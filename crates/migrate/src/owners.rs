@@ -6,8 +6,6 @@ use flotilla_object::{ApiResource, ObjectExt};
 use flotilla_runtime::{Client, Selection, builtin};
 use serde_json::Value;
 
-use crate::agents::{ROLE, ROLE_BINDING};
-
 /// The owner reference that was taken off, as JSON.
 const OWNER: &str = "flotilla.io/owner-to-be";
 const OWNERS: &[&str] = &["metadata", "ownerReferences"];
@@ -17,8 +15,8 @@ static OWNED: [&ApiResource; 8] = [
     &builtin::NAMESPACE,
     &builtin::CLUSTER_ROLE,
     &builtin::CLUSTER_ROLE_BINDING,
-    &ROLE,
-    &ROLE_BINDING,
+    &builtin::ROLE,
+    &builtin::ROLE_BINDING,
     &WORK,
 ];
 

@@ -15,6 +15,9 @@ pub static DEPLOYMENT: ApiResource = ApiResource::namespaced("apps", "v1", "Depl
 pub static STATEFUL_SET: ApiResource = ApiResource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
 pub static CLAIM: ApiResource = ApiResource::namespaced("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub static LEASE: ApiResource = ApiResource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
+pub static ROLE: ApiResource = ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
+pub static ROLE_BINDING: ApiResource =
+    ApiResource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
 pub static CLUSTER_ROLE: ApiResource =
     ApiResource::cluster_scoped("rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles");
 pub static CLUSTER_ROLE_BINDING: ApiResource =

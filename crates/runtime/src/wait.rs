@@ -1,13 +1,28 @@
-//! Waiting for a condition, with a limit.
+//! Trying again, with a limit: until a condition holds, or until a write meets no conflict.
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::time::Instant;
 
-use crate::Backoff;
+use crate::{ApiError, Backoff};
 
 const POLL: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(200));
+const MOST_CONFLICTS: usize = 8;
+
+/// Repeats a read and the write that rests on it, while others get in between.
+pub async fn unopposed<T, F>(what: &str, mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    for _ in 0..MOST_CONFLICTS {
+        match attempt().await {
+            Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {}
+            outcome => return outcome,
+        }
+    }
+    bail!("{what} kept changing meanwhile; try again")
+}
 
 /// Polls `check` until it succeeds. Its error says what is still missing, and is kept if time runs out.
 pub async fn until<T, F>(what: &str, limit: Duration, mut check: impl FnMut() -> F) -> Result<T>

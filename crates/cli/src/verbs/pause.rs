@@ -10,7 +10,7 @@ use flotilla_api::{
 };
 use flotilla_object::ObjectExt;
 use flotilla_plan::pause::{self, Pauses};
-use flotilla_runtime::{Api, ApiError, Client, Deletion, Selection, builtin, clock};
+use flotilla_runtime::{Api, ApiError, Client, Deletion, Selection, builtin, clock, wait};
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -22,7 +22,6 @@ use crate::{
     terminal::say,
 };
 
-pub(super) const ATTEMPTS: usize = 8;
 const LONGEST_REASON: usize = 200;
 const POLL: Duration = Duration::from_millis(200);
 
@@ -80,15 +79,13 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn store(plane: &Client, clusters: &[String], reason: &str) -> Result<Pauses> {
-    for _ in 0..ATTEMPTS {
+    wait::unopposed("the pauses", async || {
         let mut record = Record::read(plane).await?;
         record.pauses.pause(clusters, reason, clock::now());
-        match record.write().await {
-            Err(error) if error.is_conflict() => {}
-            written => return written.map(|()| record.pauses).context("cannot store the pause"),
-        }
-    }
-    bail!("the pauses kept changing meanwhile; try again")
+        record.write().await.context("cannot store the pause")?;
+        Ok(record.pauses)
+    })
+    .await
 }
 
 /// The `named` Clusters or else all, once each is as `wanted` or `patience` has run out.

@@ -10,10 +10,10 @@ use flotilla_api::{cluster::Cluster, keys::condition, resources::CLUSTER};
 use flotilla_insight::load;
 use flotilla_object::{Conditions, ObjectMeta};
 use flotilla_plan::pause::{self, Pauses};
-use flotilla_runtime::Client;
+use flotilla_runtime::{Client, wait};
 
 use super::{
-    pause::{ATTEMPTS, Record, await_clusters},
+    pause::{Record, await_clusters},
     scope,
 };
 use crate::{
@@ -143,13 +143,10 @@ fn ask() -> Result<()> {
 
 async fn accept_restore(plane: &Client, name: &str) -> Result<()> {
     let api = plane.api(&CLUSTER, "").managed_by(super::FIELD_MANAGER);
-    for _ in 0..ATTEMPTS {
+    wait::unopposed("its status", async || {
         let Some(mut cluster) = api.get::<Cluster>(name).await? else { return Ok(()) };
         cluster.status.conditions.unset(condition::RESTORED);
-        match api.replace_status::<Cluster>(&cluster).await {
-            Err(error) if error.is_conflict() => {}
-            written => return Ok(written.map(drop)?),
-        }
-    }
-    bail!("its status kept changing")
+        Ok(api.replace_status::<Cluster>(&cluster).await.map(drop)?)
+    })
+    .await
 }

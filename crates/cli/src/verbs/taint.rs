@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use flotilla_api::resources::CLUSTER;
 use flotilla_insight::maintenance::Choice;
 use flotilla_object::{ObjectExt, Taint};
 use flotilla_plan::{cluster::taint_edit::Edit, place::drain};
-use flotilla_runtime::Client;
+use flotilla_runtime::{Client, wait};
 use serde_json::{Value, json};
 
 use super::{conclude, scope};
@@ -16,9 +16,6 @@ use crate::{
     plane::PlaneFlags,
     terminal::say,
 };
-
-/// A cluster's status is written often, and each write makes a conflict possible.
-const ATTEMPTS: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub struct Cordon {
@@ -143,7 +140,7 @@ pub async fn change(
 ) -> Result<bool> {
     let api = plane.api(&CLUSTER, "").managed_by(super::FIELD_MANAGER);
     let api = if dry_run { api.dry_run() } else { api };
-    for _ in 0..ATTEMPTS {
+    wait::unopposed(&format!("cluster {name}"), async || {
         let cluster: Value = api.get(name).await?.with_context(|| format!("there is no cluster {name:?}"))?;
         let before: Vec<Taint> = serde_json::from_value(cluster.list_at(&["spec", "taints"]).into())?;
         let after = edit(&before).map_err(|problem| anyhow!("cluster {name}: {problem}"))?;
@@ -152,12 +149,9 @@ pub async fn change(
         }
         let taints = Some(after).filter(|taints| !taints.is_empty());
         let patch = json!({"metadata": {"resourceVersion": cluster.resource_version()}, "spec": {"taints": taints}});
-        match api.merge_patch::<Value>(name, &patch).await {
-            Err(error) if error.is_conflict() => {}
-            written => return written.map(|_| true).with_context(|| format!("cluster {name}")),
-        }
-    }
-    bail!("cluster {name} kept changing meanwhile; try again")
+        api.merge_patch::<Value>(name, &patch).await.map(|_| true).with_context(|| format!("cluster {name}"))
+    })
+    .await
 }
 
 fn suffix(dry_run: bool) -> &'static str {

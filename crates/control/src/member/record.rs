@@ -1,11 +1,10 @@
 //! A member's own Cluster, read afresh: a cache cannot tell whether the control plane has gone back.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use flotilla_api::{cluster::Cluster, resources};
+use flotilla_runtime::wait;
 
 use super::connection::Member;
-
-const ATTEMPTS: usize = 8;
 
 impl Member {
     pub(super) async fn read_cluster(&self) -> Result<Cluster> {
@@ -17,7 +16,7 @@ impl Member {
 
     /// Edits the status of the Cluster as it is stored now, and gives the result.
     pub(super) async fn edit_cluster(&self, edit: impl Fn(&mut Cluster) -> Result<()>) -> Result<Cluster> {
-        for _ in 0..ATTEMPTS {
+        wait::unopposed("its Cluster", || async {
             let stored = self.read_cluster().await?;
             let mut edited = stored.clone();
             edit(&mut edited)?;
@@ -25,11 +24,8 @@ impl Member {
                 return Ok(stored);
             }
             let _permit = self.courier.pacing.requests.acquire().await?;
-            match self.courier.client.api(&resources::CLUSTER, "").replace_status(&edited).await {
-                Err(error) if error.is_conflict() => {}
-                answer => return Ok(answer?),
-            }
-        }
-        bail!("its Cluster keeps changing")
+            Ok(self.courier.client.api(&resources::CLUSTER, "").replace_status(&edited).await?)
+        })
+        .await
     }
 }
