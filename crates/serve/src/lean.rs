@@ -1,6 +1,6 @@
 //! The webhook that takes `managedFields` off the bindings and Works which the controllers create.
 //!
-//! Nobody reads them, and they cost the API server as much at each later write as all the rest. It keeps none for an
+//! Nobody reads them, and they are a third or more of what each later write costs the API server. It keeps none for an
 //! object that has none, until somebody applies it. A client cannot decline them at a creation; only admission can.
 
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -38,6 +38,8 @@ fn nothing_is_stored_written_or_passed_over_in_vain() {
     (2..=60)
         .for_each(|replicas| drop(plane.patch("Deployment", "web", &format!("{{spec: {{replicas: {replicas}}}}}"))));
     two.expect("Deployment", "web", "{spec: {replicas: 60}}");
+    plane.expect("ResourceBinding", "web-deployment", "{status: {placement: 'member1:60,member2:60'}}");
+    plane.expect_condition("ResourceBinding", "web-deployment", "FullyApplied", true, "");
     plane.delete("Deployment", "web");
     plane.expect_absent("ResourceBinding", "web-deployment");
     assert_eq!(wasted_writes_of_works(&plane), wasted);
