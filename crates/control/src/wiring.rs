@@ -277,15 +277,13 @@ impl Parts {
             })
         };
         let interpreter = LiveInterpreter::new(client.clone(), sources, queues.templates.clone());
-        let deliveries = queues.templates.clone();
-
         let courier = Courier::new(
             client.clone(),
             plane_id.clone(),
             works.clone(),
             interpreter.clone(),
             meters.clone(),
-            deliveries,
+            queues.templates.clone(),
         );
         let writing = courier.writing.clone();
         Self {

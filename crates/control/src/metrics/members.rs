@@ -28,12 +28,12 @@ impl MemberCounters {
     pub fn count<T, E>(&self, cluster: &str, object: &Value, result: Result<T, E>) -> Result<T, E> {
         let labels = [("apiversion", object.api_version()), ("kind", object.kind()), (MEMBER, cluster)];
         let labels = labels.into_iter().map(|(key, value)| (key, value.to_owned())).chain([outcome(&result)]);
-        self.add(cluster, labels.collect(), 1);
+        self.add(cluster, labels.collect());
         result
     }
 
-    pub fn add(&self, cluster: &str, labels: Labels, count: u64) {
-        if self.family.get_or_create(&labels).inc_by(count) == 0 {
+    fn add(&self, cluster: &str, labels: Labels) {
+        if self.family.get_or_create(&labels).inc() == 0 {
             self.series.lock().entry(cluster.into()).or_default().push(labels);
         }
     }
@@ -65,7 +65,7 @@ impl MemberRequests {
                 Some(None) => "none".into(),
                 _ => return,
             };
-            errors.add(&cluster, [&labels[..], &[("code", code)]].concat(), 1);
+            errors.add(&cluster, [&labels[..], &[("code", code)]].concat());
         }
     }
 }
