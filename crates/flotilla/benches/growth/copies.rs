@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use flotilla_api::resources::CLUSTER;
+use anyhow::{Context, Result, ensure};
+use flotilla_api::{cluster::Cluster, keys::condition, resources::CLUSTER};
+use flotilla_object::Conditions;
 use flotilla_runtime::wait;
 use serde_json::{Value, json};
 
@@ -31,7 +32,8 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
 /// The CPU and the memory a copy.
 async fn measure(options: &Options, members: usize, report: &mut Report) -> Result<[f64; 2]> {
     let stage = Stage::set(options, "copies", members, Size { nodes: 1, pods: 1 }, report).await?;
-    relabel(&stage, report).await?;
+    give_each_a_binding(&stage).await?;
+    change_one(&stage, report).await?;
 
     let (fleet, copies) = (&stage.fleet, members * OBJECTS);
     let policy = manifests::policy(&json!({"apiVersion": "apps/v1", "kind": "Deployment"}), &[], false);
@@ -55,8 +57,7 @@ async fn measure(options: &Options, members: usize, report: &mut Report) -> Resu
     stage.played.check().map(|()| [cpu, memory])
 }
 
-/// Gives each member a ConfigMap of its own, and then one of them a label.
-async fn relabel(stage: &Stage, report: &mut Report) -> Result<()> {
+async fn give_each_a_binding(stage: &Stage) -> Result<()> {
     let (fleet, before, numbers) = (&stage.fleet, stage.played.copies(), stage.played.numbers());
     let spec = json!({
         "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "settings-$0"}],
@@ -69,14 +70,33 @@ async fn relabel(stage: &Stage, report: &mut Report) -> Result<()> {
         fleet.create(&[&policy, &config_map], *number..number + 1).await?;
     }
     await_copies(stage, before + numbers.len(), PATIENCE).await?;
-    fleet.rest_within(PATIENCE).await?;
+    fleet.rest_within(PATIENCE).await.map(drop)
+}
 
-    let passes = async || anyhow::Ok(fleet.serve.metric(PASSES).await?.unwrap_or_default());
-    let (before, label) = (passes().await?, json!({"metadata": {"labels": {"tier": "edge"}}}));
-    fleet.plane.api(&CLUSTER, "").merge_patch::<Value>(&played::name(numbers[0]), &label).await?;
-    fleet.rest_within(PATIENCE).await?;
+/// Counts the passes that follow from one member's label, and from its readiness.
+async fn change_one(stage: &Stage, report: &mut Report) -> Result<()> {
+    let (fleet, name) = (&stage.fleet, played::name(stage.played.numbers()[0]));
+    let clusters = fleet.plane.api(&CLUSTER, "");
+    let passes = async || {
+        fleet.rest_within(PATIENCE).await?;
+        anyhow::Ok(fleet.serve.metric(PASSES).await?.unwrap_or_default())
+    };
+    let before = passes().await?;
+    clusters.merge_patch::<Value>(&name, &json!({"metadata": {"labels": {"tier": "edge"}}})).await?;
     // A pass that somebody waits for leaves its report to a second.
     report.at_most("passes when a member with one binding gets a label", passes().await? - before, "", 2.0);
+
+    for (what, is_ready) in [("stops being Ready", false), ("is Ready again", true)] {
+        let before = passes().await?;
+        stage.played.set_ready(is_ready);
+        wait::until("the member's condition to follow", PATIENCE, async || {
+            let cluster: Cluster = clusters.get(&name).await?.context("it has gone")?;
+            (cluster.status.conditions.is_true(condition::READY) == is_ready).then_some(()).context("it has not")
+        })
+        .await?;
+        // Its condition and its taint are a change each.
+        report.at_most(&format!("passes when it {what}"), passes().await? - before, "", 4.0);
+    }
     Ok(())
 }
 

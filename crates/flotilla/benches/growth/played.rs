@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, bail};
-use axum::Router;
+use axum::{Router, routing::get};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_api::{keys::namespace, resources::CLUSTER};
 use flotilla_runtime::{Client, Listener, builtin::SECRET, wait};
@@ -19,7 +19,7 @@ use rustls::ServerConfig;
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
-use self::answers::{World, answer};
+use self::answers::{Own, World, answer, discovery};
 pub use self::objects::facts;
 use crate::fleet::{Fleet, PATIENCE};
 
@@ -33,8 +33,14 @@ pub struct Played {
     world: Arc<World>,
     certificate: String,
     tls: TlsAcceptor,
-    /// With their numbers, the oldest first.
-    servers: VecDeque<(usize, Listener)>,
+    /// The oldest first.
+    servers: VecDeque<Server>,
+}
+
+struct Server {
+    number: usize,
+    own: Arc<Own>,
+    listener: Listener,
 }
 
 pub fn name(number: impl Display) -> String {
@@ -45,21 +51,26 @@ impl Played {
     /// They will claim to serve the APIs of `model`, a real server.
     pub async fn new(model: &Client, size: Size) -> Result<Self> {
         let world = Arc::new(World::new(model, size).await?);
-        let issued = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
+        // The library's default is P-384, which takes ten times as long to verify as what clusters use.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?.self_signed(&key)?;
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
         let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-        let mut tls = builder.with_single_cert(vec![issued.cert.der().clone()], issued.signing_key.into())?;
+        let mut tls = builder.with_single_cert(vec![certificate.der().clone()], key.into())?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Self { world, certificate: issued.cert.pem(), tls: Arc::new(tls).into(), servers: VecDeque::new() })
+        Ok(Self { world, certificate: certificate.pem(), tls: Arc::new(tls).into(), servers: VecDeque::new() })
     }
 
     /// Starts one more, and gives it a Cluster and a Secret as `flotilla join` would.
     pub async fn add(&mut self, fleet: &Fleet) -> Result<()> {
-        let number = self.servers.back().map_or(0, |(number, _)| number + 1);
+        let number = self.servers.back().map_or(0, |server| server.number + 1);
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let router = Router::new().fallback(answer).with_state((self.world.clone(), Arc::default()));
-        self.servers.push_back((number, Listener::start(address, Some(self.tls.clone()), router).await?));
+        let own = Arc::<Own>::default();
+        let router = Router::new().route("/api", get(discovery)).route("/apis", get(discovery)).fallback(answer);
+        let router = router.with_state((self.world.clone(), own.clone()));
+        let listener = Listener::start(address, Some(self.tls.clone()), router).await?;
+        self.servers.push_back(Server { number, own, listener });
 
         let [token, authority] = ["any", &self.certificate].map(|text| BASE64_STANDARD.encode(text));
         let (metadata, reference) =
@@ -74,19 +85,24 @@ impl Played {
     /// A new one joins, and the oldest leaves.
     pub async fn replace_oldest(&mut self, fleet: &Fleet) -> Result<()> {
         self.add(fleet).await?;
-        let (number, server) = self.servers.pop_front().context("there is no member")?;
+        let Server { number, listener, .. } = self.servers.pop_front().context("there is no member")?;
         let (name, clusters) = (name(number), fleet.plane.api(&CLUSTER, ""));
         clusters.delete_if(&name, |_| true).await?;
         let has_gone =
             async || clusters.get::<Value>(&name).await?.is_none().then_some(()).context("it is still there");
         wait::until("a member to leave", PATIENCE, has_gone).await?;
         fleet.plane.api(&SECRET, namespace::SYSTEM).delete_if(&name, |_| true).await?;
-        server.stop().await;
+        listener.stop().await;
         Ok(())
     }
 
     pub fn numbers(&self) -> Vec<usize> {
-        self.servers.iter().map(|(number, _)| *number).collect()
+        self.servers.iter().map(|server| server.number).collect()
+    }
+
+    /// Has the oldest pass or fail its probes.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.servers.front().iter().for_each(|server| server.own.is_unready.store(!is_ready, Ordering::Relaxed));
     }
 
     /// On every member, a node's status is written with nothing new but the time.

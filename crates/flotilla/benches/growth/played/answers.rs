@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
 use axum::body::Body;
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use flotilla_runtime::Client;
 use futures::{StreamExt, stream};
-use http::{Method, StatusCode, Uri};
+use http::{HeaderMap, Method, StatusCode, Uri, header};
 use tokio::sync::broadcast;
 use tokio::time::sleep;
 
@@ -44,6 +45,13 @@ pub struct World {
     pub unanswered: OnceLock<String>,
     copied: BTreeMap<&'static str, Bytes>,
     revision: AtomicUsize,
+}
+
+/// What one member does not share with the others.
+#[derive(Default)]
+pub struct Own {
+    objects: Objects,
+    pub is_unready: AtomicBool,
 }
 
 pub struct Collection {
@@ -115,14 +123,26 @@ impl Query<'_> {
     }
 }
 
+/// Discovery never changes, and has an ETag as a real server's does.
+pub async fn discovery(State((world, _)): State<(Arc<World>, Arc<Own>)>, uri: Uri, asked: HeaderMap) -> Response {
+    world.requests.fetch_add(1, Ordering::Relaxed);
+    match world.copied.get(uri.path()).filter(|_| !asked.contains_key(header::IF_NONE_MATCH)) {
+        Some(copy) => ([(header::ETAG, "\"1\"")], copy.clone()).into_response(),
+        None => StatusCode::NOT_MODIFIED.into_response(),
+    }
+}
+
 pub async fn answer(
-    State((world, objects)): State<(Arc<World>, Arc<Objects>)>,
+    State((world, own)): State<(Arc<World>, Arc<Own>)>,
     method: Method,
     uri: Uri,
     body: Bytes,
 ) -> Result<Body, Refusal> {
     world.requests.fetch_add(1, Ordering::Relaxed);
-    let query = Query(uri.query().unwrap_or_default());
+    if uri.path() == "/readyz" && own.is_unready.load(Ordering::Relaxed) {
+        return Err((StatusCode::INTERNAL_SERVER_ERROR, ""));
+    }
+    let (objects, query) = (&own.objects, Query(uri.query().unwrap_or_default()));
     let collection = match uri.path() {
         "/api/v1/nodes" => Some(&world.nodes),
         "/api/v1/pods" => Some(&world.pods),
