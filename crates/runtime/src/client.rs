@@ -13,7 +13,7 @@ use std::{
 use anyhow::Result;
 use bytes::Bytes;
 use flotilla_object::{ApiResource, ObjectExt};
-use http::{HeaderMap, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use kube::{Config, client::Body};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -163,7 +163,19 @@ impl Client {
     }
 
     pub async fn get(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
-        self.whole(request(Method::GET, &self.at(path), accept, JSON, Vec::new())?).await
+        Ok(self.get_unless(path, accept, None).await?.into_body())
+    }
+
+    /// The answer is a 304, without a body, while `etag` still stands.
+    pub(crate) async fn get_unless(
+        &self,
+        path: &str,
+        accept: &str,
+        etag: Option<&HeaderValue>,
+    ) -> Result<Response<Bytes>, ApiError> {
+        let mut request = request(Method::GET, &self.at(path), accept, JSON, Vec::new())?;
+        request.headers_mut().extend(etag.map(|etag| (header::IF_NONE_MATCH, etag.clone())));
+        self.whole(request).await
     }
 
     /// A large page of a list may take all the time that the server allows, unless the caller has set a deadline.
@@ -175,7 +187,7 @@ impl Client {
         if let Some(fence) = self.fence.as_ref().filter(|fence| !fence.is_open()) {
             tokio::time::timeout(self.deadline, fence.opened()).await.map_err(|_| ApiError::Fenced)?;
         }
-        self.whole(request(method, &self.at(path), JSON, content_type, body)?).await
+        Ok(self.whole(request(method, &self.at(path), JSON, content_type, body)?).await?.into_body())
     }
 
     /// Starts a GET whose body has no deadline.
@@ -224,7 +236,7 @@ impl Client {
         result.unwrap_or_else(|_| Err(ApiError::TimedOut { server: self.server.to_string(), waited }))
     }
 
-    async fn whole(&self, request: Request<Bytes>) -> Result<Bytes, ApiError> {
+    async fn whole(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ApiError> {
         let began = Instant::now();
         let answer = self.within(self.deadline, async { self.collect(self.start(request).await?).await }).await;
         self.observe(Some(began.elapsed()), answer)
@@ -258,14 +270,16 @@ impl Client {
             (self.warn)(&quoted.unwrap_or(&text).replace("\\\"", "\""));
         }
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(response);
         }
-        Err(ApiError::refusal(status.as_u16(), &self.collect(response).await?))
+        Err(ApiError::refusal(status.as_u16(), self.collect(response).await?.body()))
     }
 
-    async fn collect(&self, response: Response<Body>) -> Result<Bytes, ApiError> {
-        response.into_body().collect_bytes().await.map_err(|error| ApiError::unreachable(&self.server, &error))
+    async fn collect(&self, response: Response<Body>) -> Result<Response<Bytes>, ApiError> {
+        let (head, body) = response.into_parts();
+        let body = body.collect_bytes().await.map_err(|error| ApiError::unreachable(&self.server, &error))?;
+        Ok(Response::from_parts(head, body))
     }
 }
 

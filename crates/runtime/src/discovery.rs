@@ -10,8 +10,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+use self::fetch::Edition;
 pub use self::fetch::fetch;
-use crate::{Client, Selection, Store, Task, builtin};
+use crate::{ApiError, Client, Selection, Store, Task, builtin};
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// Discovery trails the object that changes it, so it is read several times after a change.
@@ -119,28 +120,37 @@ impl Follower {
     }
 }
 
-async fn follow(client: Client, latest: watch::Sender<Option<Arc<Discovery>>>, stale: Arc<Notify>) {
-    let mut pauses = [].iter();
+type Latest = watch::Sender<Option<Arc<Discovery>>>;
+
+async fn follow(client: Client, latest: Latest, stale: Arc<Notify>) {
+    let (mut pauses, mut edition) = ([].iter(), Edition::default());
     loop {
-        match fetch(&client).await {
-            Ok(found) => drop(latest.send_if_modified(|held| {
-                let found = found.filled_from(held.as_deref().unwrap_or(&Discovery::default()));
-                let differs = held.as_deref() != Some(&found);
-                if differs {
-                    *held = Some(Arc::new(found));
-                }
-                differs
-            })),
-            Err(error) => {
-                tracing::debug!(server = client.server(), %error, "cannot read discovery");
-                pauses = SETTLING[2..].iter();
-            }
+        if let Err(error) = update(&client, &latest, &mut edition).await {
+            tracing::debug!(server = client.server(), %error, "cannot read discovery");
+            pauses = SETTLING[2..].iter();
         }
         if timeout(pauses.next().copied().unwrap_or(PERIOD), stale.notified()).await.is_ok() {
             sleep(SETTLING[0]).await;
             pauses = SETTLING.iter();
         }
     }
+}
+
+async fn update(client: &Client, latest: &Latest, edition: &mut Edition) -> Result<(), ApiError> {
+    if edition.stands(client).await {
+        return Ok(());
+    }
+    let found;
+    (found, *edition) = fetch::with_edition(client).await?;
+    latest.send_if_modified(|held| {
+        let found = found.filled_from(held.as_deref().unwrap_or(&Discovery::default()));
+        let differs = held.as_deref() != Some(&found);
+        if differs {
+            *held = Some(Arc::new(found));
+        }
+        differs
+    });
+    Ok(())
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
 use futures::{StreamExt, stream};
+use http::{HeaderValue, StatusCode, header};
 use serde_json::Value;
 
 use super::{Discovery, GroupVersion, Served};
@@ -11,14 +12,40 @@ use crate::{ApiError, Client};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+const ROOTS: [&str; 2] = ["/api", "/apis"];
 const GROUP_DEADLINE: Duration = Duration::from_secs(10);
+
+/// The ETags of what was read from each of the [`ROOTS`]. Only an aggregated answer's tells of all the kinds.
+#[derive(Default)]
+pub(super) struct Edition([Option<HeaderValue>; 2]);
+
+impl Edition {
+    /// Whether the server confirms it, which is far cheaper than reading hundreds of kinds again.
+    pub(super) async fn stands(&self, client: &Client) -> bool {
+        for (root, etag) in ROOTS.into_iter().zip(&self.0) {
+            let Some(etag) = etag else { return false };
+            let answer = client.get_unless(root, AGGREGATED, Some(etag)).await;
+            if !answer.is_ok_and(|answer| answer.status() == StatusCode::NOT_MODIFIED) {
+                return false;
+            }
+        }
+        true
+    }
+}
 
 /// A group that does not answer is marked as failed, and fails nothing else.
 pub async fn fetch(client: &Client) -> Result<Discovery, ApiError> {
-    let mut versions = Vec::new();
-    for root in ["/api", "/apis"] {
-        let answer: Value = serde_json::from_slice(&client.get(root, AGGREGATED).await?)?;
+    Ok(with_edition(client).await?.0)
+}
+
+pub(super) async fn with_edition(client: &Client) -> Result<(Discovery, Edition), ApiError> {
+    let (mut versions, mut edition) = (Vec::new(), Edition::default());
+    for (root, etag) in ROOTS.into_iter().zip(&mut edition.0) {
+        let response = client.get_unless(root, AGGREGATED, None).await?;
+        let answer: Value = serde_json::from_slice(response.body())?;
         if answer.kind() == "APIGroupDiscoveryList" {
+            // A copy, since the header itself would keep the connection's whole buffer alive.
+            *etag = response.headers().get(header::ETAG).and_then(|it| HeaderValue::from_bytes(it.as_bytes()).ok());
             versions.extend(answer.list_at(&["items"]).iter().flat_map(aggregated));
             continue;
         }
@@ -26,7 +53,7 @@ pub async fn fetch(client: &Client) -> Result<Discovery, ApiError> {
         versions.extend(stream::iter(reads).buffered(8).collect::<Vec<_>>().await);
     }
     versions.iter_mut().for_each(|version| version.kinds.sort_by(|a, b| a.resource.plural.cmp(&b.resource.plural)));
-    Ok(Discovery(versions))
+    Ok((Discovery(versions), edition))
 }
 
 fn aggregated(group: &Value) -> impl Iterator<Item = GroupVersion> {
@@ -65,4 +92,49 @@ fn served(api_version: &str, kind: &str, plural: &str, namespaced: bool, entry: 
         .map(|list| entry.list_at(&[list]).iter().map(|word| word.str_at(&[]).to_owned()).collect());
     let is_kind = !resource.kind.is_empty() && !resource.plural.contains('/');
     is_kind.then_some(Served { resource, stored, short_names, verbs, categories })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use axum::{Router, extract::State};
+    use http::HeaderMap;
+    use parking_lot::Mutex;
+    use serde_json::json;
+
+    use super::*;
+    use crate::Endpoint;
+
+    /// The kind of both roots' answers, and their ETag.
+    type Served = Arc<Mutex<(&'static str, &'static str)>>;
+
+    async fn answer(State(served): State<Served>, asked: HeaderMap) -> impl axum::response::IntoResponse {
+        let (kind, etag) = *served.lock();
+        let is_known = asked.get(header::IF_NONE_MATCH).is_some_and(|known| known == etag);
+        let status = if is_known { StatusCode::NOT_MODIFIED } else { StatusCode::OK };
+        (status, [(header::ETAG, etag)], json!({"kind": kind}).to_string())
+    }
+
+    #[tokio::test]
+    async fn an_edition_stands_only_while_the_server_confirms_an_aggregated_answer() {
+        let served = Served::default();
+        let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = socket.local_addr().unwrap();
+        drop(socket);
+        let router = Router::new().fallback(answer).with_state(served.clone());
+        let listener = crate::Listener::start(address, None, router).await.unwrap();
+        let client = Endpoint { url: format!("http://{address}"), ..Endpoint::default() }.connect().unwrap();
+        assert!(!Edition::default().stands(&client).await);
+
+        // A cache in between may tag a list of groups, which says nothing of their kinds.
+        for (kind, stands) in [("APIGroupList", false), ("APIGroupDiscoveryList", true)] {
+            *served.lock() = (kind, "\"1\"");
+            let (_, edition) = with_edition(&client).await.unwrap();
+            assert_eq!(edition.stands(&client).await, stands, "{kind}");
+            served.lock().1 = "\"2\"";
+            assert!(!edition.stands(&client).await, "{kind}");
+        }
+        listener.stop().await;
+    }
 }
