@@ -40,6 +40,8 @@ use crate::{
 
 /// Catches what nothing announces: a watch on the member that fails, or an execution namespace deleted by hand.
 pub const PERIOD: Duration = Duration::from_secs(10);
+/// Beyond a hundred members the period grows, so that these checks cost no more.
+const PERIOD_PER_MEMBER: Duration = Duration::from_millis(100);
 /// Nothing announces that an agent has fallen silent.
 const PULL_PERIOD: Duration = Duration::from_secs(5);
 const UNTIL_LOADED: Duration = Duration::from_millis(200);
@@ -78,7 +80,8 @@ pub async fn reconcile(cx: Arc<Context>, name: String) -> Result<()> {
         return removal::release_strays(&cx, &name).await;
     };
     let pulls = cluster.spec.sync_mode == SyncMode::Pull;
-    cx.queue.add_after(name.clone(), Priority::Replay, if pulls { PULL_PERIOD } else { PERIOD });
+    let period = if pulls { PULL_PERIOD } else { PERIOD.max(PERIOD_PER_MEMBER.mul_f64(cx.clusters.len() as f64)) };
+    cx.queue.add_after(name.clone(), Priority::Replay, period);
     if !pulls {
         removal::dismiss_agent(&cx, &name).await?;
     }

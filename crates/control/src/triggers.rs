@@ -195,7 +195,9 @@ impl Queues {
         }
         let [was_joined, is_joined] = [change.old, change.new].map(|it| it.map(|it| !it.0.metadata.is_terminating()));
         if varies || was_joined != is_joined {
-            add_all(&self.templates, templates.covered_by(&Identity::new("v1", "Namespace", "", "").into()));
+            // Each member has an execution namespace, which goes nowhere.
+            let namespaces = templates.covered_by(&Identity::new("v1", "Namespace", "", "").into());
+            add_all(&self.templates, namespaces.into_iter().filter(|it| names::cluster_of(&it.name).is_none()));
         }
         let keys = works.keys(&names::execution_namespace(&change.key.name));
         let present = keys.iter().filter_map(|key| works.get(key)?.template.clone());

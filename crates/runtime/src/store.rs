@@ -89,6 +89,10 @@ impl<T: Stored> Store<T> {
         within.filter(|(key, entry)| test(key, &entry.value)).map(|(key, _)| Key::clone(key)).collect()
     }
 
+    pub fn len(&self) -> usize {
+        self.state.read().entries.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.state.read().entries.is_empty()
     }
