@@ -13,8 +13,6 @@ use super::objects::Object;
 /// How long an earlier object of the same name may take to go, as after an unjoin a moment ago.
 const TERMINATION: Duration = Duration::from_secs(30);
 
-const MOST_TRIES: usize = 10;
-
 pub struct Journal {
     mark: Mark,
     entries: Vec<Entry>,
@@ -74,29 +72,23 @@ impl Journal {
     /// Applies a merge patch to `live`, unless it would change nothing.
     ///
     /// The control plane writes a Cluster's status while it delivers, so the patch is made anew if another write came first.
-    pub async fn amend(&mut self, client: &Client, object: &Object, mut live: Value, patch: Value) -> Result<Value> {
-        let (api, mut tries) = (object.api(client), 1);
-        loop {
-            let undo = inverse(&patch, &live);
-            if undo == patch {
-                return Ok(live);
+    pub async fn amend(&mut self, client: &Client, object: &Object, live: Value, patch: Value) -> Result<Value> {
+        let (api, patch, first) = (&object.api(client), &patch, &live);
+        let write = |live: Value| async move {
+            ensure!(live.uid() == first.uid(), "it has just been deleted and made again");
+            let undo = inverse(patch, &live);
+            if undo == *patch {
+                return Ok((live, None));
             }
             let mut conditional = patch.clone();
             conditional.set_at(&["metadata", "resourceVersion"], live.resource_version());
-            match api.merge_patch(live.name(), &conditional).await {
-                Err(error) if error.is_conflict() && tries < MOST_TRIES => {
-                    let same = api.get::<Value>(live.name()).await?.filter(|now| now.uid() == live.uid());
-                    live = same.with_context(|| format!("{} has just been deleted", object.identity()))?;
-                    tries += 1;
-                }
-                patched => {
-                    let patched = patched.with_context(|| format!("cannot update {}", object.identity()))?;
-                    let undo = Undo::Patch(undo);
-                    self.entries.push(Entry { client: client.clone(), object: object.clone(), undo });
-                    return Ok(patched);
-                }
-            }
-        }
+            Ok((api.merge_patch(live.name(), &conditional).await?, Some(Undo::Patch(undo))))
+        };
+        let written = wait::unopposed_on(api, first.name(), first.clone(), write).await;
+        let written = written.and_then(|written| written.context("it has just been deleted"));
+        let (patched, undo) = written.with_context(|| format!("cannot update {}", object.identity()))?;
+        self.entries.extend(undo.map(|undo| Entry { client: client.clone(), object: object.clone(), undo }));
+        Ok(patched)
     }
 
     /// Takes back every write, and describes those that it could not.

@@ -26,7 +26,7 @@ mod takeover;
 
 use anyhow::{Context, Result};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_runtime::{Client, Selection};
+use flotilla_runtime::{Client, Selection, wait};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
@@ -38,8 +38,6 @@ pub use self::{
 };
 
 const REQUESTS_AT_ONCE: usize = 8;
-/// How often an edit is made anew when somebody else has written first.
-const MOST_TRIES: usize = 10;
 
 /// Every object of a kind, with its `apiVersion` and `kind`; none if the kind is not served.
 async fn list(client: &Client, kind: &ApiResource, namespace: &str, which: Selection) -> Result<Vec<Value>> {
@@ -54,22 +52,13 @@ async fn list(client: &Client, kind: &ApiResource, namespace: &str, which: Selec
 
 /// Stores what `change` makes of an object, if that differs.
 async fn edit(client: &Client, kind: &ApiResource, object: Value, change: impl Fn(&mut Value)) -> Result<()> {
-    let (api, name) = (client.api(kind, object.namespace()), object.name().to_owned());
-    let (mut found, mut tries) = (Some(object), 1);
-    while let Some(stored) = found.take() {
+    let (api, name) = (&client.api(kind, object.namespace()), object.name().to_owned());
+    let written = wait::unopposed_on(api, &name, object, |stored: Value| {
         let mut changed = stored.clone();
         change(&mut changed);
-        if changed == stored {
-            break;
-        }
-        match api.replace::<Value>(&changed).await {
-            Err(error) if error.is_conflict() && tries < MOST_TRIES => found = api.get(&name).await?,
-            Err(error) if error.is_not_found() => {}
-            result => drop(result.with_context(|| format!("cannot write the {} {name}", kind.kind))?),
-        }
-        tries += 1;
-    }
-    Ok(())
+        async move { Ok(if changed == stored { stored } else { api.replace(&changed).await? }) }
+    });
+    written.await.map(drop).with_context(|| format!("cannot write the {} {name}", kind.kind))
 }
 
 async fn edit_all(client: &Client, kind: &ApiResource, change: impl Fn(&mut Value)) -> Result<()> {

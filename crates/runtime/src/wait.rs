@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use crate::{ApiError, Backoff};
+use crate::{Api, ApiError, Backoff};
 
 const POLL: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(200));
 const MOST_CONFLICTS: usize = 8;
@@ -22,6 +23,24 @@ where
         }
     }
     bail!("{what} kept changing meanwhile; try again")
+}
+
+/// As [`unopposed`], for a write to one object: first as it is `known`, then as it is read afresh. `None` if it has gone.
+pub async fn unopposed_on<O, T, F>(api: &Api, name: &str, known: O, write: impl Fn(O) -> F) -> Result<Option<T>>
+where
+    O: DeserializeOwned,
+    F: Future<Output = Result<T>>,
+{
+    let (mut known, write) = (Some(known), &write);
+    let attempt = |known: Option<O>| async move {
+        let found = if known.is_some() { known } else { api.get(name).await? };
+        let Some(object) = found else { return Ok(None) };
+        match write(object).await {
+            Err(error) if error.downcast_ref().is_some_and(ApiError::is_not_found) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    };
+    unopposed(name, || attempt(known.take())).await
 }
 
 /// Polls `check` until it succeeds. Its error says what is still missing, and is kept if time runs out.

@@ -15,7 +15,7 @@ use flotilla_insight::{
 };
 use flotilla_object::Conditions;
 use flotilla_plan::{report::trouble, scale::rebalance::is_over};
-use flotilla_runtime::{Client, Selection, clock, discovery};
+use flotilla_runtime::{Client, Selection, clock, discovery, wait};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -28,8 +28,6 @@ use crate::{
     verbs::{FIELD_MANAGER, scope},
 };
 
-/// A binding's status is written often, and each write makes a conflict possible.
-const ATTEMPTS: usize = 8;
 /// The controllers may see a trigger before they see that the cordon has gone.
 const ROUNDS: usize = 3;
 
@@ -128,26 +126,20 @@ impl<'a> Job<'a> {
         fault.or(moving).or((!homes.is_empty()).then(|| format!("{homes} is not ready, or has a taint that repels it")))
     }
 
-    async fn trigger(&self, mut binding: Binding) -> Result<()> {
+    async fn trigger(&self, binding: Binding) -> Result<()> {
         let (namespace, name) = (binding.metadata.namespace.clone(), binding.metadata.name.clone());
         let kind = if namespace.is_empty() { &CLUSTER_BINDING } else { &BINDING };
-        let api = self.plane.api(kind, &namespace).managed_by(FIELD_MANAGER);
-        for _ in 0..ATTEMPTS {
+        let api = &self.plane.api(kind, &namespace).managed_by(FIELD_MANAGER);
+        let write = |mut binding: Binding| async move {
             maintenance::trigger(&mut binding, &self.choice, clock::now()).map_err(anyhow::Error::msg)?;
             let (meta, at) = (&binding.metadata, binding.spec.reschedule_triggered_at);
             let patch = json!({
                 "metadata": {"resourceVersion": meta.resource_version, "annotations": {RETURN_TO: meta.annotation(RETURN_TO)}},
                 "spec": {"rescheduleTriggeredAt": at},
             });
-            match api.merge_patch::<Binding>(&name, &patch).await {
-                Err(error) if error.is_conflict() => {}
-                Err(error) if error.is_not_found() => return Ok(()),
-                written => return Ok(written.map(drop)?),
-            }
-            let Some(newer) = api.get(&name).await? else { return Ok(()) };
-            binding = newer;
-        }
-        bail!("its binding kept changing; try again")
+            Ok(api.merge_patch::<Binding>(&meta.name, &patch).await?)
+        };
+        wait::unopposed_on(api, &name, binding, write).await.map(drop)
     }
 
     async fn read(&self, ids: &BTreeSet<Identity>) -> Result<Vec<Binding>> {

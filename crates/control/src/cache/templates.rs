@@ -42,6 +42,14 @@ pub struct Watched {
     watch: Option<(Arc<Sieve>, [Task; 2])>,
 }
 
+impl Watched {
+    fn take_in(&self, answer: &RawValue) -> Result<Value> {
+        let object = cached::parse(&self.resource, answer.get())?;
+        self.store.record_with(Key::of(&object), object.resource_version(), || CachedTemplate::of(&object));
+        Ok(object)
+    }
+}
+
 /// A template as it reads in one version.
 pub struct View {
     /// `None` for what stands in for a deleted one.
@@ -62,9 +70,7 @@ impl View {
 
     /// Takes in the answer to a write.
     pub fn update(&mut self, answer: &RawValue) -> Result<()> {
-        let Watched { resource, store, .. } = &**self.source.as_ref().context("it has been deleted")?;
-        self.object = cached::parse(resource, answer.get())?;
-        store.record_with(Key::of(&self.object), self.object.resource_version(), || CachedTemplate::of(&self.object));
+        self.object = self.source.as_ref().context("it has been deleted")?.take_in(answer)?;
         Ok(())
     }
 }
@@ -126,7 +132,7 @@ impl Templates {
     /// Takes in an object that was read by name, if its kind is watched.
     pub fn take_in(&self, resource: &ApiResource, object: &RawValue) -> Result<()> {
         let source = self.watched.read().get(resource).cloned();
-        source.map_or(Ok(()), |source| View { source: Some(source), object: Value::Null }.update(object))
+        source.map_or(Ok(()), |source| source.take_in(object).map(drop))
     }
 
     pub fn holds(&self, template: &Identity) -> bool {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use flotilla_insight::forecast::merge::{self, LAST_APPLIED};
 use flotilla_object::{ApiResource, ObjectExt};
-use flotilla_runtime::Client;
+use flotilla_runtime::{Client, wait};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -12,8 +12,7 @@ use crate::verbs::scope::{collection, escape, object_path};
 
 /// The API server keeps the last-applied annotation current for this manager alone.
 pub const KUBECTL: &str = "kubectl";
-/// When its status is written between our read and our write.
-const MOST_RETRIES: u32 = 10;
+
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -92,8 +91,8 @@ impl Writer<'_> {
 
     /// As a client-side `kubectl apply`.
     async fn merge(&self, resource: &ApiResource, object: &Value) -> Result<Bytes> {
-        let (namespace, name, mut tries) = (object.namespace(), object.name(), 0..MOST_RETRIES);
-        loop {
+        let (namespace, name) = (object.namespace(), object.name());
+        wait::unopposed(name, || async {
             let live: Option<Value> = self.plane.api(resource, namespace).get(name).await?;
             let (method, path) = match live {
                 Some(_) => (Method::PUT, object_path(resource, namespace, name)?),
@@ -101,11 +100,9 @@ impl Writer<'_> {
             };
             let path = format!("{path}?{}", self.options(CLIENT_SIDE));
             let merged = serde_json::to_vec(&merge::apply(object, live.as_ref(), true))?;
-            match self.plane.send(method, &path, "application/json", merged).await {
-                Err(error) if error.is_conflict() && tries.next().is_some() => {}
-                answer => return Ok(answer?),
-            }
-        }
+            Ok(self.plane.send(method, &path, "application/json", merged).await?)
+        })
+        .await
     }
 
     fn options(&self, manager: &str) -> String {
