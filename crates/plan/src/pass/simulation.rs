@@ -1,8 +1,8 @@
 //! The whole loop in memory: users, an API server, the controller's passes, and members.
 //!
-//! A seed gives a list of [moves](moves::Move). The controller's caches lag, it crashes after any write, and members
-//! fail, leave and join. [`checks`] says what must hold at each write to a member, and once all has settled.
-//! A second set of stories runs under a rollout policy, and [`gates`] says what must hold of those.
+//! A seed gives a list of [moves](moves::Move). The controller's caches lag, it crashes after any write, its successor
+//! delivers early, and members fail, leave and join. [`checks`] says what must hold at each write to a member, and once
+//! all has settled. A second set of stories runs under a rollout policy, and [`gates`] says what must hold of those.
 //!
 //! `FLOTILLA_SEEDS=FIRST..END` chooses the seeds. A failure prints its seed, and the fewest moves that still fail.
 

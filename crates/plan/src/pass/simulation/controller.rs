@@ -73,6 +73,27 @@ impl Fleet {
         }
     }
 
+    /// The caches are left without the other objects' records.
+    pub fn pass_early(&mut self, object: Object) -> Result<(), Failed> {
+        self.cache.now = self.server.now;
+        for other in Object::ALL.into_iter().filter(|other| *other != object).map(Object::id) {
+            self.cache.templates.remove(&other);
+            self.cache.bindings.remove(&other);
+            self.cache.edit_works(&other, Vec::clear);
+        }
+        let (id, mut pass) = (object.id(), Pass::default());
+        let Some(mut template) = self.cache.template(&id).cloned() else { return Ok(()) };
+        loop {
+            let agenda = {
+                let scene = self.cache.scene(&id, None);
+                let snapshot = scene.snapshot_of(&template, Life::Stored);
+                pass.advance(&snapshot).filter(|agenda| snapshot.suffices_for(agenda, false))
+            };
+            let Some(agenda) = agenda else { return Ok(()) };
+            agenda.writes.into_iter().try_for_each(|write| self.write(object, &mut template, Life::Stored, write))?;
+        }
+    }
+
     /// The template or its stand-in, if its pass goes on.
     fn tear_down(&mut self, object: Object) -> Result<Option<(Arc<Value>, Life)>, Failed> {
         let id = object.id();

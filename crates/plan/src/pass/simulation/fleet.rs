@@ -115,6 +115,11 @@ impl Fleet {
                 let _ = self.pass(object);
                 self.restart();
             }
+            Move::TakeOver(object) => {
+                self.restart();
+                let _ = self.pass_early(object);
+                self.restart();
+            }
             Move::Deliver(object, cluster) => self.deliver(object, cluster)?,
             Move::Pods(cluster) => drop(self.members.entry(cluster).or_default().start_pods()),
             Move::Housekeeping => self.keep_house(),

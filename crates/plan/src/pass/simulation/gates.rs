@@ -213,7 +213,8 @@ impl Fleet {
         self.witness.require(was_over || away.len() as i32 <= stage.max_skipped, || format!("{away:?} are skipped"));
         let soak = if is_ungated { 0 } else { i64::from(stage.soak_seconds) };
         for name in CLUSTERS.into_iter().filter(|name| !was_over && own.iter().any(|it| it.name == *name)) {
-            for object in self.witness.owed.get(name).cloned().unwrap_or_default() {
+            // A placement may have changed earlier in this very round.
+            for object in &self.witness.owed.get(name).cloned().unwrap_or_default() & &self.placed_on(name) {
                 let Some(Some(wanted)) = self.witness.wanted(status.release, object, name) else { continue };
                 let since = self.witness.proved.get(&(name, wanted.clone())).copied();
                 let holds = since.is_some_and(|since| self.server.now.seconds_since(since) >= soak);

@@ -86,6 +86,8 @@ pub enum Move {
     Pass(Object),
     /// A pass is killed after so many writes, and the controller starts afresh.
     Crash(Object, usize),
+    /// A new leader passes over this object while it has listed no other's records.
+    TakeOver(Object),
     /// The member's side reconciles one Work.
     Deliver(Object, &'static str),
     /// The member's pods become ready.
@@ -149,6 +151,7 @@ pub fn staged_story() -> impl Strategy<Value = Vec<Move>> {
         2 => select(&Watch::ALL[..]).prop_map(Move::See),
         2 => object().prop_map(Move::Pass),
         2 => (object(), 0..4_usize).prop_map(|(object, writes)| Move::Crash(object, writes)),
+        2 => object().prop_map(Move::TakeOver),
         4 => prop::option::of(0..3_usize).prop_map(Move::Decide),
         2 => select(&[10, 100][..]).prop_map(Move::Wait),
         3 => prop::sample::subsequence(&Watch::ALL[..], 0..=2).prop_map(|lagging| Move::Round { lagging }),
@@ -190,6 +193,7 @@ fn everyday_step() -> impl Strategy<Value = Move> {
         6 => select(&Watch::ALL[..]).prop_map(Move::See),
         6 => object().prop_map(Move::Pass),
         6 => (object(), 0..4_usize).prop_map(|(object, writes)| Move::Crash(object, writes)),
+        4 => object().prop_map(Move::TakeOver),
         4 => (object(), cluster()).prop_map(|(object, cluster)| Move::Deliver(object, cluster)),
         3 => cluster().prop_map(Move::Pods),
         2 => Just(Move::Housekeeping),
