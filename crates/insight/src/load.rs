@@ -9,6 +9,7 @@ mod members;
 mod rehearsal;
 mod rollouts;
 mod stored;
+mod trial;
 mod view;
 mod waiting;
 mod watched;

@@ -9,18 +9,17 @@ use anyhow::{Result, ensure};
 use flotilla_api::resources::WORK;
 use flotilla_object::ObjectExt;
 use flotilla_plan::apply::{self, Step};
-use flotilla_runtime::{ApiError, Client};
+use flotilla_runtime::Client;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::{
     stored::{Named, REQUESTS_AT_ONCE, Stored, identify, list},
+    trial::silences,
     why::works_of,
 };
 use crate::comparison::{Compared, Comparison, Duty};
 
-/// A copy's status may be written between its read and its dry run.
-const ATTEMPTS: usize = 5;
 const MEMBERS_AT_ONCE: usize = 8;
 
 impl Stored {
@@ -57,13 +56,12 @@ impl Stored {
         {
             member = None;
         }
-        // One that hangs is waited for once.
         let (is_silent, is_unread) = (AtomicBool::new(false), AtomicBool::new(false));
         let reads = stream::iter(duties).map(async |duty| {
             if let Some(member) = member.as_ref().filter(|_| !is_silent.load(Relaxed)) {
                 match self.compare_one(member, duty).await {
                     Ok(Some(compared)) => return compared,
-                    Err(error) if !error.is_rejection() => is_silent.store(true, Relaxed),
+                    Err(error) if silences(&error) => is_silent.store(true, Relaxed),
                     _ => {}
                 }
             }
@@ -76,29 +74,18 @@ impl Stored {
     }
 
     /// `None` if that cannot be worked out here.
-    async fn compare_one(&self, member: &Client, duty: &Duty<'_>) -> Result<Option<Compared>, ApiError> {
+    async fn compare_one(&self, member: &Client, duty: &Duty<'_>) -> Result<Option<Compared>> {
         let (Duty { work, manifest, .. }, interpreter) = (duty, &self.world.interpreter);
         let Some(kind) = self.served.resolve(manifest.api_version(), manifest.kind()) else { return Ok(None) };
         let (api, ignored) =
             (member.api(&kind.resource, manifest.namespace()), &work.spec.flotilla.drift.ignore_fields);
         let (wanted, last) = (apply::wanted_digest(work, manifest, None), work.status.manifest_statuses.first());
-        for _ in 0..ATTEMPTS {
-            let copy: Option<Value> = api.get(manifest.name()).await?;
-            let copy = match (apply::step(interpreter, manifest, &wanted, copy.as_ref(), last, ignored), copy) {
-                (Ok(Step::Keep | Step::Finished), _) => return Ok(Some(duty.met())),
-                (_, None) => return Ok(Some(duty.missing())),
-                (_, Some(copy)) => copy,
-            };
-            let Ok(update) = apply::update(interpreter, manifest, &copy, ignored) else { return Ok(None) };
-            let update = update.unwrap_or_else(|| copy.clone());
-            // Only the member knows which of the fields that the update lacks are its defaults.
-            match api.clone().dry_run().replace::<Value>(&update).await {
-                Ok(tried) => return Ok(Some(duty.against(&copy, &tried, true))),
-                Err(error) if error.is_conflict() => {}
-                Err(error) if error.code().is_none() => return Err(error),
-                Err(_) => return Ok(Some(duty.against(&copy, &update, false))),
-            }
-        }
-        Ok(None)
+        let copy: Option<Value> = api.get(manifest.name()).await?;
+        let trial = match (apply::step(interpreter, manifest, &wanted, copy.as_ref(), last, ignored), copy) {
+            (Ok(Step::Keep | Step::Finished), _) => return Ok(Some(duty.met())),
+            (_, None) => None,
+            (_, Some(copy)) => self.try_update(&api, manifest, copy, ignored).await?,
+        };
+        Ok(Some(trial.map_or_else(|| duty.missing(), |it| duty.against(&it.copy, &it.updated, it.has_defaults))))
     }
 }

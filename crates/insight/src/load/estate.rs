@@ -18,7 +18,7 @@ use flotilla_plan::{
 use flotilla_runtime::Client;
 use serde_json::Value;
 
-use super::stored::Stored;
+use super::{stored::Stored, trial::Trial};
 use crate::forecast::{self, Action, Consulted, Effect, Forecast, Subject, mask, shown};
 
 pub struct Estate(Stored);
@@ -104,21 +104,22 @@ impl Estate {
             let (Some(copy), mut manifest) = (self.copy(&it), it.manifest.clone()) else { continue };
             render::stamp(&mut manifest, it.work);
             let (interpreter, last) = (&self.world().interpreter, it.work.status.manifest_statuses.first());
-            let (action, after) = match (
-                apply::step(interpreter, &manifest, "unknown", copy, last, &it.work.spec.flotilla.drift.ignore_fields),
-                copy,
-            ) {
-                (Ok(Step::Create), _) => (Action::Create, manifest),
+            let ignored = &it.work.spec.flotilla.drift.ignore_fields;
+            let step = apply::step(interpreter, &manifest, "unknown", copy, last, ignored);
+            let (action, before, after) = match (step, copy) {
+                (Ok(Step::Create), _) => (Action::Create, None, manifest),
                 (Ok(Step::Update(update)), Some(copy)) if !inherit::work::is_met(interpreter, &manifest, copy) => {
                     // The member's defaults and admission may well make the same of it.
-                    match self.try_out(it.cluster, &update).await.unwrap_or(update) {
-                        tried if content(&tried) == content(copy) => continue,
-                        tried => (Action::Change, tried),
+                    let trial = self.try_out(it.cluster, &manifest, copy, ignored).await;
+                    let (copy, updated) = trial.map_or_else(|| (copy.clone(), update), |it| (it.copy, it.updated));
+                    if content(&updated) == content(&copy) {
+                        continue;
                     }
+                    (Action::Change, Some(copy), updated)
                 }
                 _ => continue,
             };
-            let (mut before, mut after) = (copy.map(shown), Some(shown(&after)));
+            let (mut before, mut after) = (before.as_ref().map(shown), Some(shown(&after)));
             mask::pair(before.as_mut(), after.as_mut());
             let reason = Some("the member does not have what its Work says".into());
             let effect = Effect { cluster: it.cluster.into(), action, reason, stage: None, before, after };
@@ -127,15 +128,9 @@ impl Estate {
         found
     }
 
-    async fn try_out(&self, cluster: &str, update: &Value) -> Option<Value> {
-        self.0
-            .member(cluster)
-            .await?
-            .api(self.resource(update)?, update.namespace())
-            .dry_run()
-            .replace(update)
-            .await
-            .ok()
+    async fn try_out(&self, cluster: &str, manifest: &Value, copy: &Value, ignored: &[String]) -> Option<Trial> {
+        let api = self.0.member(cluster).await?.api(self.resource(manifest)?, manifest.namespace());
+        self.0.try_update(&api, manifest, copy.clone(), ignored).await.ok()?
     }
 
     fn pushed(&self) -> impl Iterator<Item = Pushed<'_>> {

@@ -3,12 +3,14 @@
 use anyhow::{Context, Result};
 use flotilla_api::{cluster::Cluster, names, pause, resources, work::Work};
 use flotilla_object::{ObjectExt, digest};
-use flotilla_plan::apply;
 use flotilla_runtime::{Client, Selection};
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::Value;
 
-use super::stored::{REQUESTS_AT_ONCE, Stored};
+use super::{
+    stored::{REQUESTS_AT_ONCE, Stored},
+    trial::silences,
+};
 use crate::{
     forecast::{Action, Forecast},
     resumption::{self, Write},
@@ -51,13 +53,10 @@ impl Stored {
                 Ok(Some(copy)) => copy,
                 other => return other.err().is_none_or(|error| error.code() == Some(403)),
             };
-            if let Ok(update) = apply::update(&self.world.interpreter, manifest, &copy, write.ignored) {
-                let update = update.unwrap_or_else(|| copy.clone());
-                // Only the member knows which of the fields that the update lacks are its defaults.
-                let tried = api.dry_run().replace(&update).await;
-                write.versions = Some([copy, tried.unwrap_or(update)]);
-            }
-            true
+            let trial = self.try_update(&api, manifest, copy, write.ignored).await;
+            let goes_on = !trial.as_ref().is_err_and(silences);
+            write.versions = trial.ok().flatten().map(|it| [it.copy, it.updated]);
+            goes_on
         });
         stream::iter(reads).buffer_unordered(REQUESTS_AT_ONCE).all(std::future::ready).await;
     }
