@@ -3,18 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use flotilla_api::{
-    binding::Binding, names::Identity, overrides::OverridePolicy, policy::Policy, resources, rollout::RolloutPolicy,
-    work::Work,
-};
-use flotilla_object::ApiResource;
+use flotilla_api::{binding::Binding, names::Identity, resources, rollout::RolloutPolicy, work::Work};
 use flotilla_runtime::{Client, Selection};
 use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::{
     Question, Report, Status,
-    watched::{Watched, unwrapped},
+    watched::{Watched, twins, unwrapped},
+    watches::Records,
 };
 use crate::{
     board::{PolicyRow, Row, Sent},
@@ -43,9 +40,7 @@ pub struct Board {
     status: Status,
     namespace: String,
     changed: Arc<Notify>,
-    bindings: Watched<Binding>,
-    policies: Watched<Policy>,
-    overrides: Watched<OverridePolicy>,
+    records: Arc<Records>,
     rollouts: Watched<RolloutPolicy>,
     works: Watched<Gist>,
 }
@@ -56,16 +51,13 @@ impl Board {
         let status = Status::start(client, namespace.clone()).await?;
         let (confinement, changed, all) = (status.confinement(), Arc::default(), Selection::all());
         let namespace = confinement.map_or(namespace, str::to_owned);
-        let twins =
-            |local, wide| -> Vec<&ApiResource> { if namespace.is_empty() { vec![local, wide] } else { vec![local] } };
-        let bindings = twins(&resources::BINDING, &resources::CLUSTER_BINDING);
-        let policies = twins(&resources::POLICY, &resources::CLUSTER_POLICY);
-        let overrides = twins(&resources::OVERRIDE_POLICY, &resources::CLUSTER_OVERRIDE_POLICY);
-        let rollouts = twins(&resources::ROLLOUT_POLICY, &resources::CLUSTER_ROLLOUT_POLICY);
+        let records = match &status {
+            Status::Watched(watches) => watches.records.clone(),
+            Status::Asked(_) => Records::start(client, &namespace, false, &changed),
+        };
+        let rollouts = twins(&resources::ROLLOUT_POLICY, &resources::CLUSTER_ROLLOUT_POLICY, namespace.is_empty());
         Ok(Self {
-            bindings: Watched::start(client, &bindings, &namespace, &all, &changed),
-            policies: Watched::start(client, &policies, &namespace, &all, &changed),
-            overrides: Watched::start(client, &overrides, &namespace, &all, &changed),
+            records,
             rollouts: Watched::start(client, &rollouts, &namespace, &all, &changed),
             works: Watched::start(
                 client,
@@ -98,9 +90,7 @@ impl Board {
 
     pub async fn picture(&mut self) -> Result<Picture> {
         let mut report = self.status.report().await?;
-        let failure =
-            self.bindings.failure().await.or(self.policies.failure().await).or(self.overrides.failure().await);
-        let failure = failure.or(self.rollouts.failure().await).or(self.works.failure().await);
+        let failure = self.records.failure().await.or(self.rollouts.failure().await).or(self.works.failure().await);
         // In an outage the report has said so already.
         report.warnings.extend(failure.filter(|_| report.warnings.is_empty()));
 
@@ -120,11 +110,13 @@ impl Board {
                 sent.get(&Subject::from(&Identity::from(&binding.spec.resource))).map_or(&[], Vec::as_slice),
             )
         };
-        let mut policies = Vec::from_iter(unwrapped(&self.policies.all()).into_iter().map(PolicyRow::of_policy));
-        policies.extend(unwrapped(&self.overrides.all()).into_iter().map(PolicyRow::of_override));
+        let Records { bindings, policies, overrides } = &*self.records;
+        let mut policies = Vec::from_iter(unwrapped(&policies.all()).into_iter().map(PolicyRow::of_policy));
+        policies.extend(unwrapped(&overrides.all()).into_iter().map(PolicyRow::of_override));
+        policies.retain(|it| self.namespace.is_empty() || it.policy.namespace == self.namespace);
         Ok(Picture {
             report,
-            rows: unwrapped(&self.bindings.all()).into_iter().map(row).collect(),
+            rows: unwrapped(&bindings.all()).into_iter().map(row).collect(),
             policies,
             rollouts: unwrapped(&self.rollouts.all()).into_iter().cloned().collect(),
         })

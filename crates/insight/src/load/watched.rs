@@ -63,3 +63,8 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Watched<T> {
 pub fn unwrapped<T>(held: &[Arc<Held<T>>]) -> Vec<&T> {
     held.iter().map(|held| &held.0).collect()
 }
+
+/// A namespaced kind, with or without its cluster-wide twin.
+pub fn twins<'a>(local: &'a ApiResource, wide: &'a ApiResource, with_wide: bool) -> Vec<&'a ApiResource> {
+    if with_wide { vec![local, wide] } else { vec![local] }
+}

@@ -23,7 +23,7 @@ use tokio::{
 
 use super::{
     stored,
-    watched::{Watched, unwrapped},
+    watched::{Watched, twins, unwrapped},
 };
 use crate::overview::{Fleet, Overview, overview};
 
@@ -39,6 +39,31 @@ pub struct Report {
     pub warnings: BTreeSet<String>,
 }
 
+/// What a status and a picture of the fleet both read.
+pub struct Records {
+    pub bindings: Watched<Binding>,
+    pub policies: Watched<Policy>,
+    pub overrides: Watched<OverridePolicy>,
+}
+
+impl Records {
+    /// Cluster-wide policies bear on every namespace, but only a user who `sees_all` may read them.
+    pub fn start(client: &Client, namespace: &str, sees_all: bool, changed: &Arc<Notify>) -> Arc<Self> {
+        let bindings = twins(&resources::BINDING, &resources::CLUSTER_BINDING, namespace.is_empty());
+        let policies = twins(&resources::POLICY, &resources::CLUSTER_POLICY, sees_all);
+        let overrides = twins(&resources::OVERRIDE_POLICY, &resources::CLUSTER_OVERRIDE_POLICY, sees_all);
+        Arc::new(Self {
+            bindings: Watched::start(client, &bindings, namespace, &Selection::all(), changed),
+            policies: Watched::start(client, &policies, namespace, &Selection::all(), changed),
+            overrides: Watched::start(client, &overrides, namespace, &Selection::all(), changed),
+        })
+    }
+
+    pub async fn failure(&self) -> Option<String> {
+        self.bindings.failure().await.or(self.policies.failure().await).or(self.overrides.failure().await)
+    }
+}
+
 pub struct Watches {
     client: Client,
     namespace: String,
@@ -48,9 +73,7 @@ pub struct Watches {
     is_stale: bool,
     changed: Arc<Notify>,
     clusters: Watched<Cluster>,
-    bindings: Watched<Binding>,
-    policies: Watched<Policy>,
-    overrides: Watched<OverridePolicy>,
+    pub(super) records: Arc<Records>,
     templates: BTreeMap<ApiResource, Watched<Value>>,
 }
 
@@ -59,15 +82,9 @@ impl Watches {
     pub async fn start(client: &Client, namespace: String) -> Result<Self> {
         let (served, changed, all) = (discovery::fetch(client).await?, Arc::default(), Selection::all());
         stored::ensure_plane(client, &served)?;
-        let twins = |local, wide| if namespace.is_empty() { vec![local, wide] } else { vec![local] };
-        let bindings = twins(&resources::BINDING, &resources::CLUSTER_BINDING);
-        let policies = [&resources::POLICY, &resources::CLUSTER_POLICY];
-        let overrides = [&resources::OVERRIDE_POLICY, &resources::CLUSTER_OVERRIDE_POLICY];
         let this = Self {
             clusters: Watched::start(client, &[&resources::CLUSTER], "", &all, &changed),
-            bindings: Watched::start(client, &bindings, &namespace, &all, &changed),
-            policies: Watched::start(client, &policies, &namespace, &all, &changed),
-            overrides: Watched::start(client, &overrides, &namespace, &all, &changed),
+            records: Records::start(client, &namespace, true, &changed),
             skips: stored::settings(client).await.unwrap_or_default().skips()?,
             templates: BTreeMap::new(),
             client: client.clone(),
@@ -101,7 +118,7 @@ impl Watches {
         {
             self.served = (served, Instant::now());
         }
-        let (policies, overrides, served) = (self.policies.all(), self.overrides.all(), &self.served.0);
+        let (policies, overrides, served) = (self.records.policies.all(), self.records.overrides.all(), &self.served.0);
         let selectors = policies.iter().flat_map(|it| &it.0.spec.resource_selectors);
         let selectors = selectors.chain(overrides.iter().flat_map(|it| &it.0.spec.resource_selectors));
         let selected = BTreeSet::from_iter(
@@ -141,7 +158,7 @@ impl Watches {
                 },
             }
         }
-        let (clusters, bindings) = (self.clusters.all(), self.bindings.all());
+        let (clusters, bindings) = (self.clusters.all(), self.records.bindings.all());
         let mut overview = overview(&Fleet {
             skips: &self.skips,
             clusters: unwrapped(&clusters),
@@ -164,7 +181,6 @@ impl Watches {
     }
 
     async fn failure(&self) -> Option<String> {
-        let (clusters, bindings) = (self.clusters.failure().await, self.bindings.failure().await);
-        clusters.or(bindings).or(self.policies.failure().await).or(self.overrides.failure().await)
+        self.clusters.failure().await.or(self.records.failure().await)
     }
 }
