@@ -213,8 +213,10 @@ impl Stage {
     fn act(&mut self) {
         let (sets, pods, api) = (self.cluster.list(SET), self.cluster.list("Pod"), self.cluster.api("Pod"));
         let claims = self.cluster.list("PersistentVolumeClaim");
+        // Read last: once it has gone, the garbage collector takes all its pods at once.
+        let is_gone = self.cluster.list(CLUSTER).is_empty();
         let mut state = self.coordinator.state();
-        state.m3.assert_safe(&sets, &pods, self.tolerated);
+        state.m3.assert_safe(&sets, &pods, if is_gone { usize::MAX } else { self.tolerated });
         state.endpoints = M3::endpoints(&pods);
         let news = Vec::from_iter(pods.iter().filter_map(|pod| Some((pod, state.m3.next_status(pod)?))));
         state.m3.advance(&pods, &claims);
