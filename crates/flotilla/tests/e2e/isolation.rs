@@ -10,10 +10,10 @@ use crate::harness::manifests::{deployment, policy, policy_on};
 use crate::harness::{Cluster, Fleet, block_on, consistently, eventually};
 use crate::insight::plan;
 
-const DEFINITION: &str = "CustomResourceDefinition";
+pub const DEFINITION: &str = "CustomResourceDefinition";
 
 /// The kind Tree in a group that is named after the namespace. Its objects take any fields.
-fn definition(conversion: &str, versions: &[(&str, bool, bool)]) -> String {
+pub fn definition(conversion: &str, versions: &[(&str, bool, bool)]) -> String {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let version = |(name, served, storage): &(&str, bool, bool)| json!({"name": name, "served": served, "storage": storage, "schema": schema, "subresources": {"status": {}}});
     format!(
@@ -89,12 +89,13 @@ fn a_copy_outlasts_the_version_that_its_template_was_made_in() {
     create(plane, "young", "{}").unwrap();
     let same = json!({"metadata": {"uid": member.expect(&kind, "young", "{}").uid()}}).to_string();
     plane.apply(&definition("{strategy: None}", &[("v1", false, false), ("v2", true, true)]));
-    // What the garbage collector does when it looks for the owner in a version that has just gone.
-    let released = "{metadata: {labels: {propagationpolicy.karmada.io/permanent-id: null}}}";
+    let released = "{metadata: {labels: {propagationpolicy.karmada.io/permanent-id: null}, deletionTimestamp: null,
+        ownerReferences: [{apiVersion: $NS.example/v2}]}}";
     let binding = plane.expect("ResourceBinding", "young-tree", released);
-    plane.delete("ResourceBinding", "young-tree");
+    // What the garbage collector does when it looks for the owner in a version that has just gone. It may be doing so too.
+    block_on(plane.api("ResourceBinding").delete_if("young-tree", |it| it.uid() == binding.uid())).unwrap();
     eventually("another binding", || {
-        ensure!(plane.check("ResourceBinding", "young-tree", "{}")?.uid() != binding.uid());
+        ensure!(plane.check("ResourceBinding", "young-tree", released)?.uid() != binding.uid());
         Ok(())
     });
     consistently("the copy", 2, || member.check(&kind, "young", &same).map(drop));

@@ -80,12 +80,19 @@ pub fn point_at(binding: &mut Binding, template: &Value, content: &str) {
         uid: template.uid().into(),
         resource_version: std::mem::take(&mut spec.resource.resource_version),
     };
-    if let Some(owner) = metadata.owner_references.iter_mut().find(|owner| owner.uid == template.uid()) {
-        // The garbage collector looks the owner up in this version, which may cease to be served.
-        owner.api_version = template.api_version().into();
-    } else {
+    if metadata.owner_references.iter().all(|owner| owner.uid != template.uid()) {
         metadata.owner_references.retain(|owner| owner.controller != Some(true));
         metadata.owner_references.push(OwnerReference::controller(template));
+    }
+    follow_version(binding, template);
+}
+
+/// Names the owner in the version that `template` was read in.
+///
+/// The garbage collector deletes a binding whose owner it cannot find, as in a version that is no longer served.
+pub fn follow_version(binding: &mut Binding, template: &Value) {
+    for owner in binding.metadata.owner_references.iter_mut().filter(|owner| owner.uid == template.uid()) {
+        owner.api_version = template.api_version().into();
     }
 }
 

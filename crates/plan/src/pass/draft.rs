@@ -68,6 +68,7 @@ impl Snapshot<'_> {
         claimed.content.blind(&mut binding);
         Claim::mark(self.policy().map(Claim::of).as_ref(), &mut binding.metadata);
         bind::equip(&mut binding, &self.around.new_id());
+        bind::follow_version(&mut binding, self.template);
 
         let hold = active.and_then(|policy| self.follow(&mut binding, policy, content));
         if let Some(hold) = hold.as_ref().filter(|_| binding.spec.resource.name.is_empty()) {

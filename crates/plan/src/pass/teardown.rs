@@ -143,7 +143,11 @@ impl Remains<'_> {
             _ if !ending.is_some_and(Cause::is_request) && template.is_some() && live.is_namespace_ending => None,
             Some(cause) => Some(Removal::Copies(open.into_iter().map(|work| (work.clone(), cause)).collect())),
             // If the heir is lost, the next pass makes a binding from the policy and the Works.
-            None => is_ours.then(|| finalize(Some(records::binding_heir(binding).into()))),
+            None => is_ours.then(|| {
+                let mut heir = records::binding_heir(binding);
+                template.inspect(|template| bind::follow_version(&mut heir, template));
+                finalize(Some(heir.into()))
+            }),
         }))
     }
 }

@@ -212,3 +212,18 @@ fn a_workload_does_not_go_ahead_of_what_it_depends_on() {
     assert!(!case.early_pass(false).contains(&"2xnew 2xnew".to_owned()));
     assert!(case.pass().contains(&"2xnew 2xnew".to_owned()));
 }
+
+#[test]
+fn a_binding_without_a_policy_names_its_owner_in_a_version_that_is_served() {
+    let mut case = Case::new(POLICY);
+    case.pass();
+    case.edit("apps/v1", "apps/v2");
+    case.pass();
+    let id = Identity::of(&case.template);
+    let scene = case.world.scene(&id, None);
+    let snapshot = scene.snapshot(&case.template);
+    let binding = snapshot.binding.unwrap();
+    assert!(snapshot.policy.is_none());
+    assert_eq!(binding.spec.resource.api_version, "apps/v1", "the copies stay as they are");
+    assert_eq!(binding.metadata.owner_references[0].api_version, "apps/v2");
+}
