@@ -78,6 +78,7 @@ async fn run(cx: &Context, id: &Identity, priority: Priority, admitted: Option<A
         Lookup::Found(views) if goes_on => views,
         Lookup::Found(_) | Lookup::Unknown => return report::holds(cx, bindings, &works).await,
         Lookup::Absent(_) => {
+            cx.templates.forget(id);
             cx.events.forget(id);
             cx.patience.end(id);
             return report::holds(cx, bindings, &works).await;

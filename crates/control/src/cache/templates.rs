@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use flotilla_api::names::Identity;
 use flotilla_object::{ApiResource, LabelSketch, ObjectExt};
 use flotilla_runtime::{Change, Client, Key, Priority, Queue, Sieve, Store, Task};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, value::RawValue};
 
 use self::cached::CachedTemplate;
@@ -78,7 +78,7 @@ impl View {
 pub enum Lookup {
     /// Its latest state, in each watched version that has caught up with it.
     Found(Vec<View>),
-    /// A running watch does not have it: it is gone, or nothing called for it until a moment ago.
+    /// A watch saw it go. Or a running one does not have it: it is gone, or nothing called for it until a moment ago.
     Absent(ApiResource),
     Unknown,
 }
@@ -88,6 +88,8 @@ pub struct Templates {
     queue: Arc<Queue<Identity>>,
     claimed: Arc<dyn Fn(&str) + Send + Sync>,
     watched: RwLock<BTreeMap<ApiResource, Arc<Watched>>>,
+    /// What a watch saw go, until a pass has dealt with that. When a CRD is deleted, the watch ends before.
+    deleted: Arc<Mutex<BTreeMap<Identity, ApiResource>>>,
 }
 
 impl Templates {
@@ -97,7 +99,13 @@ impl Templates {
         queue: Arc<Queue<Identity>>,
         claimed: impl Fn(&str) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { client, queue, claimed: Arc::new(claimed), watched: RwLock::default() })
+        Arc::new(Self {
+            client,
+            queue,
+            claimed: Arc::new(claimed),
+            watched: RwLock::default(),
+            deleted: Arc::default(),
+        })
     }
 
     /// Starts the watches that are lacking, and gives them. Ends the others, once their claims are released.
@@ -121,12 +129,18 @@ impl Templates {
         let (sources, key) = (self.sources(template), Key::new(&template.namespace, &template.name));
         let held: Vec<_> = sources.iter().filter_map(|source| Some((source, source.store.get(&key)?))).collect();
         let Some(latest) = held.iter().map(|(_, cached)| cached.revision).max() else {
-            let current = sources.iter().find(|source| source.store.is_current());
-            return Ok(current.map_or(Lookup::Unknown, |source| Lookup::Absent(source.resource.clone())));
+            let current = sources.iter().find(|source| source.store.is_current()).map(|source| source.resource.clone());
+            let witness = current.or_else(|| self.deleted.lock().get(template).cloned());
+            return Ok(witness.map_or(Lookup::Unknown, Lookup::Absent));
         };
         let current = held.into_iter().filter(|(_, cached)| cached.revision == latest);
         let views = current.map(|(source, cached)| Ok(View { source: Some(source.clone()), object: cached.parse()? }));
         Ok(Lookup::Found(views.collect::<Result<_>>()?))
+    }
+
+    /// Call this when what an absent template left behind has been dealt with.
+    pub fn forget(&self, template: &Identity) {
+        self.deleted.lock().remove(template);
     }
 
     /// Takes in an object that was read by name, if its kind is watched.
@@ -194,12 +208,18 @@ impl Templates {
     fn start(&self, resource: &ApiResource, matters: Matters) -> Arc<Watched> {
         tracing::info!(api_version = resource.api_version(), kind = &*resource.kind, "watching templates");
         let (queue, claimed, kind) = (self.queue.clone(), self.claimed.clone(), resource.clone());
+        let deleted = self.deleted.clone();
         let store = Store::new(move |change: Change<CachedTemplate>| {
+            let id = identity(&kind, change.key);
+            match change.new {
+                Some(_) => deleted.lock().remove(&id),
+                None => deleted.lock().insert(id.clone(), kind.clone()),
+            };
             let priority = match (change.old, change.new) {
                 (Some(old), Some(new)) if old.intent == new.intent => Priority::Idle,
                 _ => Priority::of_change(change.replay),
             };
-            queue.add_for(identity(&kind, change.key), priority, change.revision);
+            queue.add_for(id, priority, change.revision);
             if change.old.map(|old| &old.claim) != change.new.map(|new| &new.claim) {
                 change.both().filter_map(|it| it.claim.as_deref()).for_each(&*claimed);
             }

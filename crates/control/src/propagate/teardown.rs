@@ -8,7 +8,7 @@ use flotilla_plan::{
     pass::{self, Life, Live, Presence, Read, Remains, Removal, Teardown},
 };
 use flotilla_runtime::{Deletion, Manner, Selection, builtin, discovery};
-use futures::future::try_join_all;
+use futures::{TryFutureExt, future::try_join_all};
 use serde_json::Value;
 
 use super::context::Context;
@@ -40,10 +40,11 @@ pub async fn settle(
                 return Ok(false);
             }
             (Teardown::Read(Read::ForBinding(index)), _) => read_all(cx, id, &bindings[index]).await?,
-            (Teardown::Read(Read::Watched), Some(resource)) => {
-                Live { template: read(cx, resource, id).await?, ..Live::default() }
+            (Teardown::Read(Read::Template), Some(resource)) => {
+                let template = read(cx, resource, id).or_else(|_| read_in_any_version(cx, id)).await?;
+                Live { template, ..Live::default() }
             }
-            (Teardown::Read(Read::Watched) | Teardown::NotLoaded, _) => bail!("its kind is not loaded yet"),
+            (Teardown::Read(Read::Template) | Teardown::NotLoaded, _) => bail!("its kind is not loaded yet"),
         });
     }
 }

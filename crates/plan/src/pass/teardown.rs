@@ -48,8 +48,8 @@ pub struct Live {
 /// How much of [`Live`] is needed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Read {
-    /// The template alone, in the version that is watched.
-    Watched,
+    /// The template alone.
+    Template,
     /// All of it, with the template in whichever version is served, and the namespace of this binding.
     ForBinding(usize),
 }
@@ -97,7 +97,7 @@ pub fn teardown(remains: &Remains, live: Option<&Live>) -> Teardown {
     }
     let live = match live {
         _ if !is_known => return Teardown::Remove(Vec::new()),
-        None => return Teardown::Read(Read::Watched),
+        None => return Teardown::Read(Read::Template),
         Some(live) => live.template.as_ref(),
     };
     let is_gone = |meta: &ObjectMeta| has_lost_its_owner(meta, id, live);

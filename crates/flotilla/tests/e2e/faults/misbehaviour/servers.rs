@@ -11,6 +11,7 @@ use super::{FLEET, during};
 use crate::faults::{etcd::Etcd, stage, writes};
 use crate::harness::manifests::{deployment, policy_on};
 use crate::harness::{Cluster, Fleet, block_on, consistently, eventually};
+use crate::isolation::{DEFINITION, definition};
 
 /// The UID and the replicas of each Deployment.
 fn deployments(cluster: &Cluster) -> BTreeMap<String, (String, i64)> {
@@ -183,4 +184,24 @@ fn a_watch_that_lags_behind_another_deletes_no_copy() {
     assert_eq!(two.expect("Deployment", "web", &follows("new"))["metadata"]["uid"], uid);
     plane.expect("ValidatingWebhookConfiguration", "validating-config", "{}");
     plane.expect("MutatingWebhookConfiguration", "mutating-config", "{}");
+}
+
+#[test]
+fn copies_go_with_a_crd_that_is_gone_before_the_deletion_of_its_objects_is_read() {
+    let fleet = &FLEET.turn();
+    let ([plane, member, _], kind) = (stage(fleet, "felled"), "Tree.felled.example");
+    for cluster in [&plane, &member] {
+        cluster.apply(&definition("{strategy: None}", &[("v1", true, true)]));
+    }
+    plane.apply(&policy_on("member1").replace("apps/v1, kind: Deployment", "$NS.example/v1, kind: Tree"));
+    plane.apply("{apiVersion: felled.example/v1, kind: Tree, metadata: {name: oak}}");
+    member.expect(kind, "oak", "{}");
+    plane.expect_condition("ResourceBinding", "oak-tree", "FullyApplied", true, "");
+
+    fleet.freeze("flotilla", true);
+    plane.delete(DEFINITION, "trees.felled.example");
+    plane.expect_absent(DEFINITION, "trees.felled.example");
+    fleet.freeze("flotilla", false);
+    member.expect_absent(kind, "oak");
+    plane.expect_absent("ResourceBinding", "oak-tree");
 }
