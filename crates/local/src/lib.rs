@@ -39,6 +39,7 @@ pub use self::directory::Directory;
 pub use self::external::WantedEtcd;
 use self::layout::Layout;
 pub use self::layout::{PLANE, member_name};
+pub use self::ports::free_address;
 use self::programs::{Programs, Sources};
 pub use self::renewal::{certificates, renew};
 pub use self::restore::restore;

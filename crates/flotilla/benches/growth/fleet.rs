@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, PipeWriter};
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use flotilla_local::{PLANE, member_name};
+use flotilla_local::{PLANE, free_address, member_name};
 use flotilla_object::ObjectExt;
 use flotilla_runtime::{Client, builtin, wait};
 use rustix::process::Signal;
@@ -68,10 +67,7 @@ impl Fleet {
 
     /// Another replica of `serve`, once it is ready. It is killed with the child.
     pub async fn standby(&self) -> Result<(Serve, tokio::process::Child)> {
-        let free = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let (hooks, status) = (free()?, free()?);
-        let [hooks, status] = [hooks, status].map(|listener| listener.local_addr());
-        let (hooks, status, mut arguments) = (hooks?, status?, self.serve.arguments()?);
+        let (hooks, status, mut arguments) = (free_address()?, free_address()?, self.serve.arguments()?);
         arguments.retain(|it| it == "serve" || it.contains("-file=") || it.starts_with("--kubeconfig="));
         arguments.extend([format!("--listen={hooks}"), format!("--status-listen={status}")]);
         let mut command = tokio::process::Command::new(&self.home.binary);

@@ -3,7 +3,7 @@
 mod hosted;
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::ensure;
@@ -11,6 +11,7 @@ use flotilla_install::backup::{self, Backup, Entry, Store};
 use flotilla_install::components::Etcd;
 use flotilla_install::encryption::WITHHELD;
 use flotilla_install::pki::sets;
+use flotilla_local::free_address;
 use flotilla_object::ObjectExt;
 
 use crate::harness::{Cluster, Sandbox, at_rest, block_on, eventually, issue, servers, tether};
@@ -119,8 +120,7 @@ fn a_fleet_survives_a_killed_restore_and_a_purge() {
 fn in_an_external_etcd_only_the_prefix_is_replaced_and_half_of_it_is_never_served() {
     let sandbox = Sandbox::exclusive();
     let (pki, _) = issue(&sandbox.path("standalone/pki"), &sets::etcd("team", &[Ipv4Addr::LOCALHOST.to_string()]));
-    let listeners = [(); 2].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
-    let [client, peer] = listeners.map(|listener| listener.local_addr().unwrap());
+    let [client, peer] = [(); 2].map(|()| free_address().unwrap());
     let data_dir = sandbox.path("standalone/data").display().to_string();
     let etcd = Etcd { data_dir, pki, address: client.ip(), client_port: client.port(), peer_port: peer.port() };
     let mut process = tether(&sandbox, &servers()["etcd"], &etcd.component());

@@ -1,9 +1,10 @@
 //! `up` on an etcd that it does not run.
 
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 
 use flotilla_install::components::Etcd;
 use flotilla_install::pki::sets;
+use flotilla_local::free_address;
 
 use crate::harness::{Cluster, Sandbox, at_rest, eventually, issue, servers, tether};
 
@@ -13,8 +14,7 @@ fn up_keeps_its_objects_in_an_external_etcd_which_a_purge_leaves_alone() {
     let set = sets::etcd("team", &[Ipv4Addr::LOCALHOST.to_string()]);
     let (pki, _) = issue(&sandbox.path("standalone/pki"), &set);
     issue(&sandbox.path("other"), &set);
-    let listeners = [(); 3].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
-    let [client, peer, closed] = listeners.map(|listener| listener.local_addr().unwrap());
+    let [client, peer, closed] = [(); 3].map(|()| free_address().unwrap());
     let data_dir = sandbox.path("standalone/data").display().to_string();
     let etcd = Etcd { data_dir, pki, address: client.ip(), client_port: client.port(), peer_port: peer.port() };
     let mut etcd = tether(&sandbox, &servers()["etcd"], &etcd.component());

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::Child;
 
@@ -34,7 +34,7 @@ impl Operator {
 
     /// Its output goes to the sandbox's `operator.log`.
     pub fn start(sandbox: &Sandbox, arguments: &str) -> Self {
-        let status = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+        let status = flotilla_local::free_address().unwrap();
         let arguments = format!("{arguments} --status-listen {status}");
         Self { process: sandbox.flotilla(&arguments).spawn(&sandbox.path("operator.log")), status, arguments }
     }

@@ -1,12 +1,14 @@
 //! A cluster that `up` did not make, of any Kubernetes version, for tests of `join`.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use anyhow::Context;
 use flotilla_install::components::{ApiServer, Component, ControllerManager, Etcd, Mount, Role};
 use flotilla_install::pki::{self, Bundle, Set, kubeconfig, sets};
+use flotilla_local::free_address;
 use time::OffsetDateTime;
 
 use super::{Cluster, Sandbox, block_on, eventually, servers};
@@ -34,8 +36,7 @@ impl Standalone {
     /// And with these arguments for the API server.
     pub fn with_arguments(sandbox: &Sandbox, bin_dir: &Path, controllers: &[&str], arguments: &[String]) -> Self {
         let hosts = [Ipv4Addr::LOCALHOST.to_string()];
-        let listeners = [(); 4].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
-        let [client, peer, api, health] = listeners.map(|listener| listener.local_addr().unwrap());
+        let [client, peer, api, health] = [(); 4].map(|()| free_address().unwrap());
 
         let (etcd_pki, _) = issue(&sandbox.path("standalone/etcd"), &sets::etcd("standalone etcd", &hosts));
         let (pki, bundle) = issue(&sandbox.path("standalone/pki"), &sets::member("standalone", &hosts));
@@ -58,6 +59,10 @@ impl Standalone {
         let mut manager = manager.component();
         manager.args.extend(controllers.iter().map(|name| format!("--controllers={name}")));
         this.run(sandbox, &bin_dir.join("kube-controller-manager"), &manager);
+        eventually("the standalone controller manager", || {
+            let log = || fs::read_to_string(sandbox.path("standalone/kube-controller-manager.log")).unwrap();
+            TcpStream::connect(health).with_context(log)
+        });
         this
     }
 

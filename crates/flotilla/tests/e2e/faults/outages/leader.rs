@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use anyhow::{Result, ensure};
+use flotilla_local::free_address;
 
 use super::FLEET;
 use crate::faults::{stage, writes};
@@ -18,8 +19,7 @@ fn a_second_replica_takes_over_from_a_frozen_leader_and_the_first_from_a_killed_
     let [plane, ..] = stage(fleet, "leaders");
     plane.patch("Deployment", "web", "{spec: {replicas: 2}}");
     plane.expect_ready("web", &[2, 2]);
-    let [hooks, status] =
-        [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap());
+    let [hooks, status] = [(); 2].map(|()| free_address().unwrap());
     let first = fleet.processes().into_iter().find(|process| process.contains(" serve ")).unwrap();
     let files = first.split(' ').filter(|flag| flag.contains("-file=") || flag.starts_with("--kubeconfig="));
     let own = format!("--listen={hooks} --advertise-url=https://{hooks} --status-listen={status}");
