@@ -2,6 +2,7 @@
 
 mod disk;
 mod etcd;
+mod gateway;
 mod misbehaviour;
 mod outages;
 mod random;
