@@ -87,6 +87,16 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
         self.schedule.lock().is_failing(key)
     }
 
+    /// Whether the key has failed more often in a row than a race would explain.
+    pub fn is_stuck(&self, key: &K) -> bool {
+        self.schedule.lock().is_stuck(key)
+    }
+
+    /// Whether any key is waiting, is running, or is to be tried again and is not stuck.
+    pub fn is_busy(&self) -> bool {
+        self.schedule.lock().is_busy()
+    }
+
     /// When a key that is running was queued.
     pub fn queued_at(&self, key: &K) -> Option<std::time::Instant> {
         self.schedule.lock().origin(key).map(|origin| origin.since.into_std())

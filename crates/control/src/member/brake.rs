@@ -49,8 +49,7 @@ pub(super) struct State {
     pub known: DeliveryRecord,
     /// The tally and the epoch as the cache has them.
     pub cached: (i64, i64),
-    /// How many reconciles run, and how many of those began while the member could be written to.
-    pub running: usize,
+    /// How many of the running reconciles began while the member could be written to.
     pub writing: usize,
     /// A write was held back, so the Works are due again when the brake comes off.
     pub has_withheld: bool,
@@ -87,9 +86,7 @@ pub struct Pass<'a> {
 
 impl Drop for Pass<'_> {
     fn drop(&mut self) {
-        let mut state = self.brake.state.lock();
-        state.running -= 1;
-        state.writing -= usize::from(self.may_write);
+        self.brake.state.lock().writing -= usize::from(self.may_write);
     }
 }
 
@@ -140,7 +137,6 @@ impl Brake {
         let mut state = self.state.lock();
         state.is_checked(list).then(|| {
             let may_write = !state.is_paused();
-            state.running += 1;
             state.writing += usize::from(may_write);
             Pass { brake: self, may_write, list }
         })

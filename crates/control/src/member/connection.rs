@@ -184,7 +184,9 @@ impl Member {
 
     /// Whether the stored Works say all that has been seen of the member.
     pub(super) fn has_reported(&self) -> bool {
-        self.caught_up.load(Ordering::SeqCst) && self.depth() == 0 && !self.courier.has_reports_for(&self.namespace())
+        let is_busy = || self.while_running(|it| it.lanes.values().any(|(lane, _)| lane.is_busy())).unwrap_or_default();
+        // In this order: a reconcile leaves its report before it ends.
+        self.caught_up.load(Ordering::SeqCst) && !is_busy() && !self.courier.has_reports_for(&self.namespace())
     }
 
     /// Goes over every Work, those that have waited first.
@@ -198,7 +200,7 @@ impl Member {
         self.retry_now();
     }
 
-    fn retry_now(&self) {
+    pub(super) fn retry_now(&self) {
         self.capacity.retry_now();
         self.while_running(|running| {
             running.lanes.values().for_each(|(lane, _)| lane.retry_now());

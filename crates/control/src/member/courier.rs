@@ -102,7 +102,11 @@ impl Courier {
 
     pub fn has_reports_for(&self, namespace: &str) -> bool {
         let keys = Vec::from_iter(self.unwritten.lock().keys().filter(|key| key.namespace == namespace).cloned());
-        keys.iter().any(|key| !self.queue.is_failing(key))
+        keys.iter().any(|key| !self.queue.is_stuck(key))
+    }
+
+    pub fn retry_now(&self) {
+        self.queue.retry_now();
     }
 
     /// A Work that is due, with its latest status, stored or not.

@@ -126,8 +126,7 @@ fn announce(member: &Arc<Member>, changed: &Changed) -> bool {
         }
         return false;
     }
-    let is_listed =
-        !state.is_restored || !is_reachable || (is_reported && state.running == 0 && state.is_checked(list));
+    let is_listed = !state.is_restored || !is_reachable || (is_reported && state.is_checked(list));
     if !state.has_stopped && state.writing == 0 && is_counted && is_listed {
         state.has_stopped = true;
         changed();
@@ -167,6 +166,9 @@ async fn check(member: &Member, list: u64) -> Result<()> {
     if found.is_some() {
         let state = pause::describe(&recorded).unwrap_or("it differs in nothing".into());
         tracing::warn!(cluster = member.name, state, "the control plane has been restored from a backup");
+        // What failed while it was away must be heard of before the pause is confirmed.
+        member.retry_now();
+        member.courier.retry_now();
     }
     member.brake.settle(doubts, list, &recorded, recorded.status.delivery.clone().unwrap_or_default());
     Ok(())

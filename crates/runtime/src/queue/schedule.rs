@@ -167,6 +167,14 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         self.failures.contains_key(key)
     }
 
+    pub fn is_stuck(&self, key: &K) -> bool {
+        self.failures.get(key).is_some_and(|failures| *failures > URGENT_TRIES)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.waiting.is_empty() || !self.running.is_empty() || self.failures.keys().any(|key| !self.is_stuck(key))
+    }
+
     /// `None` unless the key is running.
     pub fn origin(&self, key: &K) -> Option<Origin> {
         self.running.get(key).map(|running| running.origin)

@@ -81,3 +81,22 @@ fn a_running_key_knows_why_and_since_when_it_was_queued() {
     assert_eq!(origins.map(|it| it.cause.name()), ["change", "replay", "timer", "report", "retry"]);
     assert_eq!((origins[0].since, origins[2].since, schedule.added), (start, later, 6));
 }
+
+#[test]
+fn it_is_busy_while_a_key_waits_runs_or_may_only_have_lost_a_race() {
+    let (mut schedule, mut now) = (Schedule::default(), Instant::now());
+    assert!(!schedule.is_busy());
+    schedule.add('a', Fresh);
+    for _ in 0..=URGENT_TRIES {
+        assert!(schedule.is_busy());
+        assert_eq!(started(&mut schedule, 4, now), "a");
+        assert!(schedule.is_busy() && schedule.depth() == 0);
+        schedule.finish(&'a', false, now);
+        now += Duration::from_secs(60);
+    }
+    assert!(!schedule.is_busy() && schedule.is_stuck(&'a'));
+    schedule.retry_now();
+    assert_eq!(started(&mut schedule, 4, now), "a");
+    schedule.finish(&'a', true, now);
+    assert!(!schedule.is_busy());
+}
