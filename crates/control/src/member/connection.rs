@@ -185,8 +185,10 @@ impl Member {
     /// Whether the stored Works say all that has been seen of the member.
     pub(super) fn has_reported(&self) -> bool {
         let is_busy = || self.while_running(|it| it.lanes.values().any(|(lane, _)| lane.is_busy())).unwrap_or_default();
+        // After a restore, a watch that has yet to come back still holds the Works that were lost.
+        let has_works = self.caught_up.load(Ordering::SeqCst) && self.courier.works.is_current();
         // In this order: a reconcile leaves its report before it ends.
-        self.caught_up.load(Ordering::SeqCst) && !is_busy() && !self.courier.has_reports_for(&self.namespace())
+        has_works && !is_busy() && !self.courier.has_reports_for(&self.namespace())
     }
 
     /// Goes over every Work, those that have waited first.
