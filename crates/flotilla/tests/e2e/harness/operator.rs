@@ -46,14 +46,14 @@ impl Operator {
         self.process = sandbox.flotilla(&self.arguments).spawn(&sandbox.path("operator.log"));
     }
 
-    /// Waits until a page of its status server holds `text`.
+    /// Waits until a page of its status server holds `text` outside its comments, where a metric's help can read as a sample.
     #[track_caller]
     pub fn expect(&self, path: &str, text: &str) -> &Self {
         eventually(&format!("{text} at {path}"), || {
             let (mut stream, mut page) = (TcpStream::connect(self.status)?, String::new());
             write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
             stream.read_to_string(&mut page)?;
-            ensure!(page.contains(text), "{page}");
+            ensure!(page.lines().any(|line| !line.starts_with('#') && line.contains(text)), "{page}");
             Ok(self)
         })
     }
