@@ -54,6 +54,8 @@ impl Drop for Busy {
 }
 
 pub struct Listener {
+    /// With the port that the system chose, if it was asked to.
+    pub address: SocketAddr,
     closing: DropGuard,
     tasks: TaskTracker,
 }
@@ -61,11 +63,12 @@ pub struct Listener {
 impl Listener {
     pub async fn start(address: SocketAddr, tls: Option<TlsAcceptor>, router: Router) -> Result<Self> {
         let socket = bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        info!(address = %socket.local_addr()?, tls = tls.is_some(), "listening");
+        let address = socket.local_addr()?;
+        info!(%address, tls = tls.is_some(), "listening");
         let (closing, tasks) = (CancellationToken::new(), TaskTracker::new());
         let accepting = accept(socket, tls, router, closing.clone(), tasks.clone());
         tasks.spawn(closing.clone().run_until_cancelled_owned(accepting));
-        Ok(Self { closing: closing.drop_guard(), tasks })
+        Ok(Self { address, closing: closing.drop_guard(), tasks })
     }
 
     /// Takes no more requests, and gives those under way a little time.

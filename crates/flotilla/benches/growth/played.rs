@@ -6,7 +6,7 @@ mod writes;
 
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -65,11 +65,11 @@ impl Played {
     /// Starts one more, and gives it a Cluster and a Secret as `flotilla join` would.
     pub async fn add(&mut self, fleet: &Fleet) -> Result<()> {
         let number = self.servers.back().map_or(0, |server| server.number + 1);
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let own = Arc::<Own>::default();
         let router = Router::new().route("/api", get(discovery)).route("/apis", get(discovery)).fallback(answer);
         let router = router.with_state((self.world.clone(), own.clone()));
-        let listener = Listener::start(address, Some(self.tls.clone()), router).await?;
+        let listener = Listener::start((Ipv4Addr::LOCALHOST, 0).into(), Some(self.tls.clone()), router).await?;
+        let address = listener.address;
         self.servers.push_back(Server { number, own, listener });
 
         let [token, authority] = ["any", &self.certificate].map(|text| BASE64_STANDARD.encode(text));

@@ -119,12 +119,9 @@ mod tests {
     #[tokio::test]
     async fn an_edition_stands_only_while_the_server_confirms_an_aggregated_answer() {
         let served = Served::default();
-        let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = socket.local_addr().unwrap();
-        drop(socket);
         let router = Router::new().fallback(answer).with_state(served.clone());
-        let listener = crate::Listener::start(address, None, router).await.unwrap();
-        let client = Endpoint { url: format!("http://{address}"), ..Endpoint::default() }.connect().unwrap();
+        let listener = crate::Listener::start(([127, 0, 0, 1], 0).into(), None, router).await.unwrap();
+        let client = Endpoint { url: format!("http://{}", listener.address), ..Endpoint::default() }.connect().unwrap();
         assert!(!Edition::default().stands(&client).await);
 
         // A cache in between may tag a list of groups, which says nothing of their kinds.
