@@ -131,21 +131,31 @@ impl Lease {
     /// A renewal that is only late keeps the term, since a new one would add a reload of every cache to the overload
     /// or the outage that delayed it.
     pub async fn hold(&mut self, fence: &Fence) {
+        let mut valid_until = fence.shuts_at();
         loop {
             sleep(PERIOD).await;
             let started = Instant::now();
             let renewed = tokio::select! {
                 biased;
-                () = sleep_until(fence.shuts_at() + LATENESS) => Ok(false),
+                () = sleep_until(valid_until + LATENESS) => Ok(false),
                 renewed = self.renew() => renewed,
             };
             match renewed {
-                Ok(true) => drop(fence.0.send_replace(started + VALIDITY)),
+                Ok(true) => {
+                    valid_until = started + VALIDITY;
+                    fence.0.send_replace(valid_until);
+                }
                 Ok(false) => {
                     fence.0.send_replace(started);
                     return;
                 }
-                Err(error) => tracing::warn!(lease = self.name, %error, "cannot renew the lease"),
+                Err(error) => {
+                    tracing::warn!(lease = self.name, %error, "cannot renew the lease");
+                    // It may come back restored, and the caches would then write what it has lost. A renewal tells.
+                    if matches!(error, ApiError::Unreachable { .. }) {
+                        fence.0.send_replace(started);
+                    }
+                }
             }
         }
     }
@@ -208,3 +218,6 @@ impl Lease {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
