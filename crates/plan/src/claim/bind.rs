@@ -84,7 +84,6 @@ pub fn point_at(binding: &mut Binding, template: &Value, content: &str) {
         metadata.owner_references.retain(|owner| owner.controller != Some(true));
         metadata.owner_references.push(OwnerReference::controller(template));
     }
-    follow_version(binding, template);
 }
 
 /// Names the owner in the version that `template` was read in.
