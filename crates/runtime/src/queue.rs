@@ -6,7 +6,7 @@ mod schedule;
 use std::{fmt::Display, hash::Hash, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -18,6 +18,9 @@ use tracing::{Instrument, field};
 pub use self::schedule::Priority;
 use self::{meters::Meters, schedule::Schedule};
 use crate::{ApiError, Task, store::revision};
+
+/// Boxed, so that the loop around it is compiled once for each type of key.
+type Reconcile<K> = Box<dyn Fn(K, Priority) -> BoxFuture<'static, Result<()>> + Send>;
 
 pub struct Queue<K> {
     name: &'static str,
@@ -122,6 +125,10 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
+        self.dispatch(workers, Box::new(move |key, priority| reconcile(key, priority).boxed()))
+    }
+
+    fn dispatch(self: &Arc<Self>, workers: usize, reconcile: Reconcile<K>) -> Task {
         let queue = self.clone();
         Task::spawn(async move {
             let mut running = JoinSet::new();
@@ -140,7 +147,7 @@ impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Queue<K> {
         })
     }
 
-    async fn work(self: Arc<Self>, key: K, reconcile: impl Future<Output = Result<()>>) {
+    async fn work(self: Arc<Self>, key: K, reconcile: BoxFuture<'static, Result<()>>) {
         let (origin, began) = (self.schedule.lock().origin(&key), Instant::now());
         let span = tracing::info_span!(
             "reconcile",

@@ -3,6 +3,7 @@
 mod life;
 mod recent;
 mod sieve;
+mod sink;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -16,14 +17,14 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
-use self::life::Life;
+use self::{life::Life, sink::Sink};
 pub use self::{recent::watch_recent, sieve::Sieve};
 use crate::{
     Api, ApiError, Backoff, Client, Selection, Store, Stored, Task,
     api::{Page, escape},
     body::{HeaderMeta, decode},
     lines::{LINE_LIMIT, LineError, lines},
-    store::{Source, revision},
+    store::revision,
 };
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -31,13 +32,13 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), LONGEST_PAUSE)
 
 /// Feeds `store` until the task is dropped. Failures are retried, and shown by [`Store::failure`].
 pub fn watch<T: Stored>(api: Api, selection: Selection, store: Arc<Store<T>>) -> Task {
-    Task::spawn(Watcher { api, selection, store, sieve: None, position: None, life: Life::default() }.run())
+    Watcher::start(api, selection, store, None)
 }
 
-struct Watcher<T: Stored> {
+struct Watcher {
     api: Api,
     selection: Selection,
-    store: Arc<Store<T>>,
+    store: Arc<dyn Sink>,
     sieve: Option<Arc<Sieve>>,
     /// Where the watch resumes; `None` calls for a list.
     position: Option<String>,
@@ -52,7 +53,11 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
-impl<T: Stored> Watcher<T> {
+impl Watcher {
+    fn start(api: Api, selection: Selection, store: Arc<dyn Sink>, sieve: Option<Arc<Sieve>>) -> Task {
+        Task::spawn(Self { api, selection, store, sieve, position: None, life: Life::default() }.run())
+    }
+
     async fn run(mut self) {
         let mut pauses = 0;
         loop {
@@ -76,7 +81,7 @@ impl<T: Stored> Watcher<T> {
             }
             tokio::select! {
                 () = BACKOFF.sleep(&mut pauses) => {}
-                () = self.store.retry.notified() => pauses = 0,
+                () = self.store.retry().notified() => pauses = 0,
             }
         }
     }
@@ -162,11 +167,11 @@ impl<T: Stored> Watcher<T> {
     fn take_object(&self, header: &Header, object: &RawValue) {
         let Header { meta, sum } = header;
         let (key, revision, resource) = (meta.key(), revision(meta.resource_version()), &self.api.resource);
-        let is_held_back = |sieve: &Sieve| self.store.get(&key).is_none() && sieve.holds_back(&key, revision, object);
+        let is_held_back = |sieve: &Sieve| !self.store.holds(&key) && sieve.holds_back(&key, revision, object);
         // Held throughout, so that an object which is being fetched is always in the sieve or in the store.
         let _moving = self.sieve.as_ref().map(|sieve| sieve.moving.lock());
         if self.store.wants(&key, revision, *sum) && !self.sieve.as_deref().is_some_and(is_held_back) {
-            self.store.put(key, revision, Source::Watch(*sum), || T::read(resource, object.get()));
+            self.store.take(key, revision, *sum, resource, object.get());
         }
     }
 }

@@ -11,11 +11,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Header, Life, Watcher, header};
-use crate::{
-    Api, Key, Priority, Queue, Selection, Store, Stored, Task, stamp,
-    store::{Source, revision},
-};
+use super::{Header, Sink, Watcher, header};
+use crate::{Api, Key, Priority, Queue, Selection, Store, Stored, Task, stamp, store::revision};
 
 const FETCHERS: usize = 8;
 
@@ -59,15 +56,7 @@ impl Sieve {
         let sieve = Arc::new(Self { api: api.clone(), matters, notes, moving, fetches });
         let (fetcher, fed) = (sieve.clone(), store.clone());
         let fetching = sieve.fetches.run(FETCHERS, move |key, _| fetcher.clone().fetch(fed.clone(), key));
-        let watcher = Watcher {
-            api,
-            selection: Selection::all(),
-            store,
-            sieve: Some(sieve.clone()),
-            position: None,
-            life: Life::default(),
-        };
-        (sieve, [Task::spawn(watcher.run()), fetching])
+        (sieve.clone(), [Watcher::start(api, Selection::all(), store, Some(sieve)), fetching])
     }
 
     /// Brings into the store the objects that may have these labels. An empty namespace or name stands for any.
@@ -109,7 +98,7 @@ impl Sieve {
     }
 
     /// Only the revision that was noted is taken. Any other comes by the watch, and is tested then.
-    async fn fetch<T: Stored>(self: Arc<Self>, store: Arc<Store<T>>, key: Key) -> Result<()> {
+    async fn fetch(self: Arc<Self>, store: Arc<dyn Sink>, key: Key) -> Result<()> {
         let resource = &self.api.resource;
         let found = self.api.client.api(resource, &key.namespace).get::<Box<RawValue>>(&key.name).await?;
         let Some(object) = found else { return Ok(()) };
@@ -120,7 +109,7 @@ impl Sieve {
         if notes.get(&key.namespace).and_then(|notes| notes.get(&*key.name)).is_some_and(|it| it.revision == revision) {
             take(&mut notes, &key);
             drop(notes);
-            store.put(key, revision, Source::Watch(sum), || T::read(resource, object.get()));
+            store.take(key, revision, sum, resource, object.get());
         }
         Ok(())
     }
