@@ -70,6 +70,15 @@ impl Shop {
         self.plane.patch("Deployment", "web", &format!("{{spec: {spec}}}"));
     }
 
+    /// Makes one release of these edits, however slowly the server takes them.
+    #[track_caller]
+    fn at_once(&self, edits: impl FnOnce()) {
+        let settle = |seconds: u8| self.plane.patch(POLICY, "r", &format!("{{spec: {{settleSeconds: {seconds}}}}}"));
+        self.expect(&format!("observedGeneration: {}", settle(60).generation()));
+        edits();
+        settle(3);
+    }
+
     /// Creates an action, and requires it to be done.
     #[track_caller]
     fn act(&self, name: &str, fields: &str) {

@@ -74,14 +74,18 @@ fn whoever_may_only_edit_deployments_gets_past_no_gate() {
     editor.patch("Deployment", "web", &format!("{{metadata: {metadata}, spec: {spec}}}"));
     is_stopped_after(2, "web:2");
 
-    editor.patch("Deployment", "web", "{metadata: {finalizers: [orphan]}}");
-    editor.delete("Deployment", "web");
-    editor.expect_absent("Deployment", "web");
-    editor.apply(&deployment("web", 1, "web:3"));
+    shop.at_once(|| {
+        editor.patch("Deployment", "web", "{metadata: {finalizers: [orphan]}}");
+        editor.delete("Deployment", "web");
+        editor.expect_absent("Deployment", "web");
+        editor.apply(&deployment("web", 1, "web:3"));
+    });
     is_stopped_after(3, "web:3");
 
-    editor.delete("Deployment", "web");
-    editor.apply(&deployment("web", 1, "web:4"));
+    shop.at_once(|| {
+        editor.delete("Deployment", "web");
+        editor.apply(&deployment("web", 1, "web:4"));
+    });
     is_stopped_after(4, "web:4");
 
     // Once the release that leaves the policy has been approved, the object is free.

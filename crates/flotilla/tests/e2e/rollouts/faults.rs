@@ -2,10 +2,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use anyhow::ensure;
 use flotilla_object::{ObjectExt, Time};
 
 use super::{CANARY, Shop};
-use crate::harness::{Rota, consistently};
+use crate::harness::{Rota, consistently, eventually};
 
 static FLEET: Rota = Rota::new("--members 3 --pull-members 1");
 
@@ -30,7 +31,11 @@ fn a_kill_in_mid_soak_neither_skips_nor_restarts_it() {
     shop.have("web:2 web:1 web:1").unwrap();
 
     // It has soaked for longer than this already, most of that while nothing ran.
-    let soaked = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64 - since.unix();
+    let soaked = eventually("three seconds of soaking", || {
+        let soaked = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() as i64 - since.unix();
+        ensure!(soaked >= 3);
+        Ok(soaked)
+    });
     shop.restage(&stages(soaked as u32 - 2));
     let next = shop.expect("observedGeneration: 3");
     assert_eq!(next["status"]["clusters"][1]["release"], 2, "{}", next["status"]);
@@ -43,13 +48,15 @@ fn a_kill_in_mid_rollback_ends_in_the_rollback_and_no_retry() {
     let fleet = &FLEET.turn();
     let shop = Shop::open(fleet, "returning");
     shop.stage("");
-    shop.plane.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: menu}}");
-    shop.plane.patch(
-        "Deployment",
-        "web",
-        "{spec: {template: {spec: {volumes: [{name: v, configMap: {name: menu}}]}}}}",
-    );
-    shop.set_image("web:2");
+    shop.at_once(|| {
+        shop.plane.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: menu}}");
+        shop.plane.patch(
+            "Deployment",
+            "web",
+            "{spec: {template: {spec: {volumes: [{name: v, configMap: {name: menu}}]}}}}",
+        );
+        shop.set_image("web:2");
+    });
     shop.expect("phase: Complete, release: 2");
     let [menu, web] =
         [("ConfigMap", "menu"), ("Deployment", "web")].map(|(kind, name)| shop.members[2].get(kind, name).unwrap());

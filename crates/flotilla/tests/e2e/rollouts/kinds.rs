@@ -66,8 +66,11 @@ fn a_rollback_that_an_immutable_field_refuses_halts_and_says_so() {
     shop.plane.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: menu}, data: {soup: leek}}");
     shop.members.iter().for_each(|member| drop(member.expect("ConfigMap", "menu", "{}")));
     shop.stage("onFailure: Rollback, progressDeadlineSeconds: 2");
-    shop.plane.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: menu}, immutable: true, data: {soup: pea}}");
-    shop.set_image("fake/web:2");
+    shop.at_once(|| {
+        shop.plane
+            .apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: menu}, immutable: true, data: {soup: pea}}");
+        shop.set_image("fake/web:2");
+    });
     shop.expect_saying("The rollback to release 1 has failed: on member1, ConfigMap");
     shop.expect_saying("immutable");
     shop.expect("phase: Halted, clusters: [{release: 1, state: Failed}, {state: Healthy}, {state: Healthy}]");

@@ -127,8 +127,10 @@ fn a_halted_policy_goes_only_with_its_namespace_which_takes_every_copy_at_once()
     shop.plane.apply(&deployment("old", 1, "old:1"));
     shop.plane.expect_ready("old", &[1, 1, 1]);
     shop.stage("progressDeadlineSeconds: 2");
-    shop.plane.delete("Deployment", "old");
-    shop.set_image("fake/web:2");
+    shop.at_once(|| {
+        shop.plane.delete("Deployment", "old");
+        shop.set_image("fake/web:2");
+    });
     shop.expect("phase: Halted");
     let refusal = block_on(shop.plane.api(POLICY).delete_if("r", |_| true)).unwrap_err().to_string();
     assert!(refusal.contains("has halted, and deleting the policy would send it to every cluster"), "{refusal}");
