@@ -61,6 +61,7 @@ fn an_object_that_is_too_deep_or_reports_too_much_holds_up_no_other() {
         );
         fleet.flotilla(&format!("why {kind}/{name} {here}")).succeeds().says("more than 100 levels");
     }
+    fleet.member(2).expect(&kind, "sound", "{}");
     let narrowed = policy_on("member1").replace("apps/v1, kind: Deployment", "$NS.example/v1, kind: Tree");
     let (code, text) = plan(&fleet, &here, &[&narrowed]);
     assert!(code == 1 && text.contains("DELETE on member2"), "{text}");

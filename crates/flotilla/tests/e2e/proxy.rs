@@ -122,7 +122,11 @@ fn the_metrics_of_all_members_are_served_on_the_control_plane() {
     );
     member.expect("Pod", "busy", "{status: {phase: Running}}");
     let pods = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{}/pods", member.namespace);
-    assert_eq!(origins(&get(&pods).gives(plane, 200)), ["member2/busy"]);
+    eventually("the pod's metrics", || {
+        let found = origins(&get(&pods).gives(plane, 200));
+        ensure!(found == ["member2/busy"], "{found:?}");
+        Ok(())
+    });
     assert_eq!(origins(&get(format!("{pods}?labelSelector=absent")).gives(plane, 200)), [""; 0]);
     assert_eq!(get(format!("{pods}/busy")).gives(plane, 200)["containers"][0]["usage"]["cpu"], "250m");
 }

@@ -63,7 +63,7 @@ fn short_lived(fleet: &Fleet, user: &str, kubeconfig: &Value) -> Value {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, user);
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-    (params.not_before, params.not_after) = (now - Duration::minutes(10), now + Duration::seconds(15));
+    (params.not_before, params.not_after) = (now - Duration::minutes(10), now + Duration::seconds(25));
     let [certificate, key] =
         [params.signed_by(&key, &issuer).unwrap().pem(), key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
     let mut kubeconfig = kubeconfig.clone();

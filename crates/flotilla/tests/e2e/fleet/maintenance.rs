@@ -175,7 +175,7 @@ fn each_cluster_gets_a_profile_once_the_kind_is_installed() {
     inventory.delete("ClusterProfile", "member3");
     eventually("a new profile", || {
         ensure!(inventory.check("ClusterProfile", "member3", "{}")?.uid() != profile.uid());
+        ensure!(inventory.list("ClusterProfile").len() == 3);
         Ok(())
     });
-    assert_eq!(inventory.list("ClusterProfile").len(), 3);
 }

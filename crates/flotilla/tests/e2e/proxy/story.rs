@@ -181,8 +181,11 @@ fn a_restart_changes_nothing_and_can_add_metrics(fleet: &Fleet) {
     fleet.flotilla("up --all-features").succeeds();
     get(format!("{CLUSTERS}/member1/proxy/version")).gives(&plane.client, 200);
     let load = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/default/pods/*/load";
-    let summed: Value = eventually("custom metrics", || Ok(block_on(plane.client.get_json(load))?));
-    assert_eq!(summed["items"], json!([{"describedObject": {"name": "web"}, "value": "3"}]));
+    eventually("the custom metrics of both", || {
+        let summed: Value = block_on(plane.client.get_json(load))?;
+        ensure!(summed["items"] == json!([{"describedObject": {"name": "web"}, "value": "3"}]), "{summed}");
+        Ok(())
+    });
     assert_eq!(
         origins(&get("/apis/search.karmada.io/v1alpha1/search/cache/api/v1/pods").gives(&plane.client, 200)),
         [""; 0]

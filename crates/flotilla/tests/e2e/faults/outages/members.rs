@@ -55,7 +55,7 @@ fn a_replaced_token_is_used_at_once_and_a_refused_one_shows() {
     secrets.patch("Secret", "member2", &json!({"data": {"token": token}}).to_string());
     plane.expect_ready("web", &[2, 2]);
     divided.expect("Deployment", "shop", "{status: {readyReplicas: 6}}");
-    plane.check("Cluster", "member2", "{spec: {taints: null}}").unwrap();
+    plane.expect("Cluster", "member2", "{spec: {taints: null}}");
     divided.delete("Deployment", "shop");
     // Every service account token starts so.
     assert!(!fs::read_to_string(fleet.file("flotilla.log")).unwrap().contains("eyJhbGci"));
