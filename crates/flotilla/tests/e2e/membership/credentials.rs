@@ -140,7 +140,7 @@ fn each_control_plane_has_its_own_credential_and_revokes_no_other() {
     assert!(notes.contains("belongs to another control plane") && notes.contains(&plane_id(&first.plane)), "{notes}");
     let [kept, unjoined] = [&first, &second].map(|fleet| Tokens::of(&fleet.plane, "member1"));
     [&first, &second].into_iter().for_each(expect_proxy);
-    crate::safety::planes::another_planes_copy_is_a_conflict_and_is_never_deleted(&first, &second);
+    crate::guarantees::planes::another_planes_copy_is_a_conflict_and_is_never_deleted(&first, &second);
 
     second.flotilla("unjoin member1").succeeds().says("Its credential is revoked");
     // At once, while the member may still be collecting the accounts of that name.

@@ -16,7 +16,6 @@ fn words(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// It waits the longest, and tests start in the order of their names.
 #[test]
 fn failing_over_and_back_prints_what_the_tutorial_shows() {
     follow(include_str!("../../../../docs/tutorial.md"), " member2:8,member3:4");
