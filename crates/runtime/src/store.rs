@@ -195,8 +195,11 @@ impl<T: Stored> Store<T> {
             Source::Answer => (true, None),
             Source::Watch(sum) => (false, Some(sum)),
         };
-        if self.state.read().supersedes(&key, revision, ahead) {
-            return;
+        // An answer may have come since the watch asked. Unless that is confirmed, the end of a list removes it.
+        let confirm = |key: &Key| sum.into_iter().for_each(|sum| _ = self.wants(key, revision, sum));
+        let is_superseded = self.state.read().supersedes(&key, revision, ahead);
+        if is_superseded {
+            return confirm(&key);
         }
         let value = match decode() {
             Ok(value) => Arc::new(value),
@@ -214,7 +217,8 @@ impl<T: Stored> Store<T> {
         let mut state = self.state.write();
         state.unreadable.remove(&key);
         if state.supersedes(&key, revision, ahead) {
-            return;
+            drop(state);
+            return confirm(&key);
         }
         let (key, round) = (state.shared(key), state.round);
         let old = state.entries.insert(key.clone(), Entry { value: value.clone(), revision, ahead, sum, round });

@@ -93,3 +93,21 @@ fn a_relist_reports_deletions_and_spares_what_is_newer_or_undecodable() {
     assert_eq!(*log.lock(), ["restored:blue", "fresh:red", "gone:-"]);
     assert_eq!(store.find(&"red".into()).len(), 3);
 }
+
+#[test]
+fn an_answer_that_overtakes_the_list_on_its_object_is_not_taken_for_deleted() {
+    for comes_while_decoding in [false, true] {
+        let ((store, log), key) = (logged(), Key::new("", "a"));
+        store.begin_list();
+        assert!(store.wants(&key, 5, 0));
+        if !comes_while_decoding {
+            store.record(object("a", 5, "red"));
+        }
+        store.put(key, 5, Source::Watch(0), || {
+            store.record(object("a", 5, "red"));
+            Colour::decode(object("a", 5, "red"))
+        });
+        store.end_list(7);
+        assert_eq!(*log.lock(), ["a:red"], "{comes_while_decoding}");
+    }
+}
