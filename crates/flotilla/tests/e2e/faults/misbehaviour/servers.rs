@@ -109,8 +109,14 @@ fn a_restart_with_200_deployments_writes_nothing() {
     let servers = writes::servers(fleet, 2);
     let before = writes::when_quiet(&servers);
     assert!(before.contains_key(&(0, "works".into())) && before.contains_key(&(1, "deployments".into())), "{before:?}");
+    let bindings = || plane.within("").list("ResourceBinding");
+    let stored = bindings();
     writes::restart(fleet, 2);
-    writes::expect_none(&before, 5, || writes::count(&servers));
+    writes::expect_none(&before, 5, || {
+        // The counts would not say which.
+        stored.iter().zip(bindings()).for_each(|(old, new)| assert!(*old == new, "{old}\nbecame\n{new}"));
+        writes::count(&servers)
+    });
 
     writes::restart(fleet, 0);
     plane.apply(&deployment("fresh", 0, "web:1"));
