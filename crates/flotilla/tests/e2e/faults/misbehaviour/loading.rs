@@ -52,4 +52,9 @@ fn edits_are_delivered_before_the_caches_have_loaded_and_nothing_is_removed() {
     one.expect("Deployment", "moving", "{spec: {replicas: 2}}");
     plane.expect_condition("ResourceBinding", "new-deployment", "FullyApplied", true, "");
     assert_eq!(two.get("Deployment", "web").unwrap().generation(), 3, "it was written once for each edit");
+
+    // The API server's watch on Works has stopped at the garbage without a word, which later tests must not inherit.
+    fleet.kill("kube-apiserver");
+    fleet.flotilla("up").succeeds();
+    plane.expect_absent("ResourceBinding", "deleted-deployment");
 }

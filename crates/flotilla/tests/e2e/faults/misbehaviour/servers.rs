@@ -114,7 +114,8 @@ fn a_restart_with_200_deployments_writes_nothing() {
     writes::restart(fleet, 2);
     writes::expect_none(&before, 5, || {
         // The counts would not say which.
-        stored.iter().zip(bindings()).for_each(|(old, new)| assert!(*old == new, "{old}\nbecame\n{new}"));
+        let now = bindings();
+        assert_eq!(stored.iter().find(|old| !now.contains(old)), None, "this binding has changed, or gone");
         writes::count(&servers)
     });
 
