@@ -234,7 +234,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         let backoff = BACKOFF.pause(*failures);
         *failures = failures.saturating_add(1);
         let failures = *failures;
-        let priority = if failures > URGENT_TRIES { priority.max(Priority::Replay) } else { priority };
+        let priority = if self.is_stuck(key) { priority.max(Priority::Replay) } else { priority };
         self.add_at(key.clone(), priority, now + backoff);
         failures
     }

@@ -1,9 +1,8 @@
 //! Rollouts while the controller dies and the fleet changes. `member3` pulls.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use anyhow::ensure;
 use flotilla_object::{ObjectExt, Time};
+use flotilla_runtime::clock;
 
 use super::{CANARY, Shop};
 use crate::harness::{Rota, consistently, eventually};
@@ -32,7 +31,7 @@ fn a_kill_in_mid_soak_neither_skips_nor_restarts_it() {
 
     // It has soaked for longer than this already, most of that while nothing ran.
     let soaked = eventually("three seconds of soaking", || {
-        let soaked = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() as i64 - since.unix();
+        let soaked = clock::now().seconds_since(since);
         ensure!(soaked >= 3);
         Ok(soaked)
     });
