@@ -54,8 +54,7 @@ impl<'a> Duty<'a> {
     /// `None` if nothing is wanted of the member any more.
     pub fn of(work: &'a Work) -> Option<Self> {
         let is_wanted = !work.metadata.is_terminating() && !removal::is_left_behind(work);
-        let mut manifest = work.spec.workload.manifests.first().filter(|_| is_wanted)?.clone();
-        render::stamp(&mut manifest, work);
+        let manifest = render::stamped(work).next().filter(|_| is_wanted)?;
         Some(Self { cluster: flotilla_api::names::cluster_of(&work.metadata.namespace)?, work, manifest })
     }
 

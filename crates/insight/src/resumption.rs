@@ -11,6 +11,7 @@ use flotilla_plan::{
     claim::bind,
     pause::withheld,
     place::handover,
+    render,
     world::World,
 };
 use serde_json::Value;
@@ -23,7 +24,7 @@ use crate::{
 /// One write that waits.
 pub struct Write<'a> {
     pub cluster: &'a str,
-    pub manifest: &'a Value,
+    pub manifest: Value,
     /// The fields that belong to the member.
     pub ignored: &'a [String],
     pub action: Action,
@@ -33,8 +34,8 @@ pub struct Write<'a> {
 }
 
 pub fn writes<'a>(cluster: &'a str, work: &'a Work) -> impl Iterator<Item = Write<'a>> {
-    work.spec.workload.manifests.iter().filter_map(move |manifest| {
-        let (action, reason) = action(work, manifest)?;
+    render::stamped(work).filter_map(move |manifest| {
+        let (action, reason) = action(work, &manifest)?;
         Some(Write {
             cluster,
             manifest,
@@ -92,10 +93,10 @@ pub fn forecast(world: &World, clusters: &[Cluster], writes: Vec<Write>, with_di
     for Write { cluster, manifest, action, reason, versions, .. } in writes {
         let (before, after) = match &versions {
             Some([before, after]) => (Some(before), Some(after)),
-            None => (None, (action == Action::Create).then_some(manifest)),
+            None => (None, (action == Action::Create).then_some(&manifest)),
         };
         copies
-            .entry((&Identity::of(manifest)).into())
+            .entry((&Identity::of(&manifest)).into())
             .or_default()
             .push(effect(cluster, action, reason, before, after));
     }

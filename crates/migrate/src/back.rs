@@ -84,6 +84,7 @@ pub async fn finish(plane: &Client, patience: Duration) -> Result<()> {
             for cluster in &clusters {
                 agents::return_rights(plane, cluster.name()).await?;
             }
+            edit_all(plane, &WORK, records::stamp).await?;
             for kind in [&WORK, &BINDING, &CLUSTER_BINDING] {
                 edit_all(plane, kind, records::unmark).await?;
             }

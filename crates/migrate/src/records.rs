@@ -3,9 +3,11 @@
 use flotilla_api::{
     keys::{annotation, finalizer, label},
     names::{self, IMPERSONATOR},
+    work::Work,
 };
 use flotilla_object::ObjectExt;
-use flotilla_plan::cluster::impersonation::Grantees;
+use flotilla_plan::{cluster::impersonation::Grantees, render};
+use serde::Deserialize;
 use serde_json::Value;
 
 /// Karmada's controllers would take these off. None of ours does, so deletions would hang.
@@ -81,6 +83,15 @@ pub fn abandon(work: &mut Value) {
     drop_finalizers(work, &[finalizer::WORK]);
 }
 
+/// Karmada sends a manifest as it stands, and would take a copy that loses its marks for the member's own.
+pub fn stamp(stored: &mut Value) {
+    if let Ok(work) = Work::deserialize(&*stored)
+        && !render::is_stamped(&work)
+    {
+        stored.set_at(&["spec", "workload", "manifests"], Vec::from_iter(render::stamped(&work)));
+    }
+}
+
 /// Karmada would keep our annotations for ever, and a second takeover would believe them.
 pub fn unmark(object: &mut Value) {
     let ours = object.annotations().map(|(key, _)| key).filter(|key| key.starts_with("flotilla.io/"));
@@ -101,6 +112,15 @@ mod tests {
 
     fn work(kind: &str, metadata: Value) -> Value {
         json!({"metadata": metadata, "spec": {"workload": {"manifests": [{"apiVersion": "v1", "kind": kind}]}}})
+    }
+
+    #[test]
+    fn karmada_gets_each_manifest_with_its_marks() {
+        let mut stored = work("ConfigMap", json!({"name": "w", "labels": {label::BINDING_ID: "b"}}));
+        stamp(&mut stored);
+        let manifest = &stored["spec"]["workload"]["manifests"][0];
+        assert_eq!([label::MANAGED, label::BINDING_ID].map(|key| manifest.label(key)), [Some("true"), Some("b")]);
+        assert_eq!(manifest.annotation(annotation::WORK_NAME), Some("w"));
     }
 
     #[test]

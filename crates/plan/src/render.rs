@@ -24,7 +24,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::completions::{is_done, unplaced_completions};
-pub use self::marks::stamp;
+pub use self::marks::{is_stamped, stamp, stamped};
 use self::overrides::OverrideError;
 use crate::{
     apply::removal,
@@ -133,12 +133,12 @@ pub fn work(input: &Input) -> Result<Work, RenderError> {
     let preserve = binding.and_then(|binding| binding.spec.preserve_resources_on_deletion);
     work.spec.preserve_resources_on_deletion = Some(preserve.unwrap_or_default());
     stamp(&mut manifest, &work);
-    if binding.is_some_and(|binding| binding.spec.propagate_deps) {
-        let needed = input.interpreter.dependencies(&manifest).map_err(RenderError::Dependencies)?;
-        dependencies::record_on_work(&mut work, input.existing, &manifest, needed);
-    } else {
-        dependencies::record_on_work(&mut work, None, &manifest, Vec::new());
-    }
+    let (needed, earlier) = match binding.is_some_and(|binding| binding.spec.propagate_deps) {
+        true => (input.interpreter.dependencies(&manifest).map_err(RenderError::Dependencies)?, input.existing),
+        false => (Vec::new(), None),
+    };
+    marks::unstamp(&mut manifest, cluster, input.existing);
+    dependencies::record_on_work(&mut work, earlier, &manifest, needed);
     if nesting::depth(&manifest) > nesting::LIMIT {
         return Err(RenderError::TooDeep);
     }
@@ -179,7 +179,7 @@ pub fn as_sent(template: &Value) -> Value {
 
 /// Prepares a Work that was written by hand, whose manifests may have been exported from a cluster.
 ///
-/// The Work needs its permanent id first. One that was rendered from a template comes through unchanged.
+/// The Work needs its permanent id first. One that was rendered from a template gains no more than marks.
 pub fn adopt(work: &mut Work) {
     let mut manifests = std::mem::take(&mut work.spec.workload.manifests);
     for manifest in &mut manifests {

@@ -151,6 +151,12 @@ fn karmadas_state_is_taken_over_with_no_write_to_a_member_and_is_given_back() {
     plane.patch("Deployment", "web", "{spec: {template: {metadata: {labels: {edited: 'yes'}}}}}");
     await_rolled_out(&members, "mirror.example/first:1");
 
+    // Its Works are ours from the start, and lack the marks that Karmada needs in them.
+    plane.apply("{apiVersion: v1, kind: Namespace, metadata: {name: later}}");
+    for member in &members {
+        member.expect("Namespace", "later", "{metadata: {labels: {karmada.io/managed: 'true'}}}");
+    }
+
     fleet.flotilla("migrate --back").fails("overrides no init container's image");
     fleet.flotilla("migrate --back --force").fails("still running");
     fleet.kill("flotilla");
@@ -164,6 +170,9 @@ fn karmadas_state_is_taken_over_with_no_write_to_a_member_and_is_given_back() {
     plane.expect("CustomResourceDefinition", "resourcebindings.work.karmada.io", &converted);
     for record in ["Work", "ResourceBinding"].into_iter().flat_map(|kind| plane.within("").list(kind)) {
         assert!(record.annotations().all(|(key, _)| !key.starts_with("flotilla.io/")), "{record}");
+    }
+    for work in plane.within("").list("Work") {
+        assert_eq!(work["spec"]["workload"]["manifests"][0].label("karmada.io/managed"), Some("true"), "{work}");
     }
     fleet.flotilla("up").fails("flotilla migrate prepare");
 

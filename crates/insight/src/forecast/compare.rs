@@ -14,6 +14,7 @@ use flotilla_plan::{
     claim::{Claim, bind},
     interpret::customization::{Operation, chain::Customized},
     reason::Wait,
+    render,
     report::verdict,
     world::World,
 };
@@ -76,7 +77,8 @@ impl Trial<'_> {
             mask::pair(before.as_mut(), after.as_mut());
             Effect { cluster: cluster.into(), action, reason: reason.map(str::to_owned), stage: None, before, after }
         };
-        let sent = old.and_then(|old| old.spec.workload.manifests.first());
+        let sent = old.and_then(|old| render::stamped(old).next());
+        let sent = sent.as_ref();
         let had = sent.filter(|_| old.is_some_and(member::has_copy));
         let late = (!self.is_ready(cluster)).then_some("when the cluster is ready again");
         let late = self.is_paused(cluster).then_some("when the cluster is resumed").or(late);

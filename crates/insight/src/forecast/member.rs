@@ -17,6 +17,7 @@ use flotilla_plan::{
         removal::{self, Cause},
     },
     pause::withheld,
+    render,
     report::verdict::{self, Delivery},
     scale::member_hpa,
 };
@@ -70,7 +71,7 @@ impl Trial<'_> {
 
     pub fn deliver(&mut self, id: &Identity, mut work: Work) {
         let cluster = names::cluster_of(&work.metadata.namespace).unwrap_or_default().to_owned();
-        let manifest = work.spec.workload.manifests.first().cloned().unwrap_or_default();
+        let manifest = render::stamped(&work).next().unwrap_or_default();
         let old = self.world.works(id).iter().find(|old| old.metadata.namespace == work.metadata.namespace).cloned();
         let gist = |it: &Value| (shown(it), it.annotation(annotation::CONFLICT_RESOLUTION).map(str::to_owned));
         let is_same =

@@ -32,7 +32,7 @@ pub async fn waiting(client: &Client, clusters: &[Cluster], with_diffs: bool) ->
     }
     let writes = works.iter().map(|(name, own)| Vec::from_iter(own.iter().flat_map(|it| resumption::writes(name, it))));
     let mut writes = Vec::from_iter(writes);
-    let gist = writes.iter().flatten().map(|it| digest(&(it.cluster, it.manifest, it.action, &it.reason)));
+    let gist = writes.iter().flatten().map(|it| digest(&(it.cluster, &it.manifest, it.action, &it.reason)));
     let digest = digest(&(Vec::from_iter(gist), Vec::from_iter(clusters.iter().map(pause::describe))));
     if with_diffs {
         join_all(writes.iter_mut().map(|own| stored.try_out(own))).await;
@@ -46,7 +46,7 @@ impl Stored {
     async fn try_out(&self, writes: &mut [Write<'_>]) {
         let Some(member) = self.member(writes.first().map_or("", |write| write.cluster)).await else { return };
         let reads = writes.iter_mut().filter(|write| write.action == Action::Change).map(async |write| {
-            let manifest = write.manifest;
+            let manifest = &write.manifest;
             let Some(kind) = self.served.resolve(manifest.api_version(), manifest.kind()) else { return true };
             let api = member.api(&kind.resource, manifest.namespace());
             let copy: Value = match api.get(manifest.name()).await {

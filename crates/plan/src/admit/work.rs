@@ -11,6 +11,8 @@ use super::findings::each;
 use super::{Findings, Write, add_finalizer, extensions, keep_id, references};
 use crate::render;
 
+const MANIFESTS: &[&str] = &["spec", "workload", "manifests"];
+
 pub(super) fn defaults(object: &mut Value, write: &Write) {
     keep_id(object, label::WORK_ID, write);
     // Outside an execution namespace no controller would ever take the finalizer off.
@@ -19,10 +21,12 @@ pub(super) fn defaults(object: &mut Value, write: &Write) {
     }
     let Ok(mut work) = Work::deserialize(&*object) else { return };
     let manifests = &work.spec.workload.manifests;
-    if !manifests.is_empty() && manifests.iter().all(Value::is_object) {
+    // Labelling one of our own Works, or taking a finalizer off it, is to make no new generation.
+    let is_as_rendered = !render::is_stamped(&work) && write.old.is_some_and(|old| old.list_at(MANIFESTS) == manifests);
+    if !manifests.is_empty() && manifests.iter().all(Value::is_object) && !is_as_rendered {
         work.metadata.namespace = write.namespace.into();
         render::adopt(&mut work);
-        object.set_at(&["spec", "workload", "manifests"], work.spec.workload.manifests);
+        object.set_at(MANIFESTS, work.spec.workload.manifests);
     }
 }
 

@@ -1,6 +1,10 @@
 //! The labels and annotations that lead from a member's copy back to its Work, binding and template.
+//!
+//! Most of them only repeat the Work's own metadata, or list the others. They are a quarter of a small Work, so they are
+//! stored only where an agent may send the manifest as it stands. We [`stamp`] each manifest as we send it.
 
 use flotilla_api::binding::{Binding, BindingSpec};
+use flotilla_api::cluster::{Cluster, SyncMode};
 use flotilla_api::keys::{annotation, label};
 use flotilla_api::policy::ConflictResolution;
 use flotilla_api::work::Work;
@@ -43,7 +47,7 @@ pub(super) fn share(work: &mut Work, share: Share) {
     work.metadata.annotations.extend(marks.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
 }
 
-/// Marks both the manifest and its Work.
+/// Marks the Work, from which [`stamp`] takes them, and gives the manifest the state that a failover has preserved.
 pub(super) fn binding(manifest: &mut Value, work: &mut Work, binding: &Binding, cluster: &str) {
     let metadata = &binding.metadata;
     let (id_key, mut origin) = match metadata.namespace.as_str() {
@@ -72,13 +76,8 @@ pub(super) fn binding(manifest: &mut Value, work: &mut Work, binding: &Binding, 
     }
     let depth = metadata.annotations.get_key_value(annotation::DEPTH);
     work.metadata.annotations.extend(depth.map(|(key, depth)| (key.clone(), depth.clone())));
-    let id = metadata.label(id_key).unwrap_or_default();
-    manifest.set_label(id_key, id);
-    work.metadata.labels.insert(id_key.into(), id.into());
-    for (key, value) in origin {
-        manifest.set_annotation(key, value);
-        work.metadata.annotations.insert(key.into(), value.into());
-    }
+    work.metadata.labels.insert(id_key.into(), metadata.label(id_key).unwrap_or_default().into());
+    work.metadata.annotations.extend(origin.into_iter().map(|(key, value)| (key.into(), value.into())));
 }
 
 /// The state that an evicted copy left for its successor. Only a lone successor, started after the old copy
@@ -96,13 +95,13 @@ pub fn stamp(manifest: &mut Value, work: &Work) {
     // It is set on one member, and a manifest that was exported from there would hold every copy for good.
     manifest.remove_annotation(annotation::HOLD);
     manifest.set_label(label::MANAGED, "true");
-    if let Some(id) = metadata.label(label::WORK_ID) {
-        manifest.set_label(label::WORK_ID, id);
+    for key in BINDING_LABELS.into_iter().chain([label::WORK_ID]) {
+        metadata.label(key).into_iter().for_each(|id| manifest.set_label(key, id));
     }
     manifest.set_annotation(annotation::WORK_NAME, &metadata.name);
     manifest.set_annotation(annotation::WORK_NAMESPACE, &metadata.namespace);
-    if let Some(resolution) = metadata.annotation(annotation::CONFLICT_RESOLUTION) {
-        manifest.set_annotation(annotation::CONFLICT_RESOLUTION, resolution);
+    for key in BINDING_ANNOTATIONS.into_iter().chain([annotation::CONFLICT_RESOLUTION]) {
+        metadata.annotation(key).into_iter().for_each(|value| manifest.set_annotation(key, value));
     }
     entries::record(manifest);
 
@@ -112,4 +111,30 @@ pub fn stamp(manifest: &mut Value, work: &Work) {
         let list = Vec::from_iter(manifest.strings_at(&["metadata", map]).map(|(key, _)| key)).join(",");
         manifest.set_annotation(record, &list);
     }
+}
+
+/// A Work's manifests as they go to its member.
+pub fn stamped(work: &Work) -> impl Iterator<Item = Value> {
+    work.spec.workload.manifests.iter().cloned().map(|mut manifest| {
+        stamp(&mut manifest, work);
+        manifest
+    })
+}
+
+/// Whether a Work's manifests are stored with all their marks.
+pub fn is_stamped(work: &Work) -> bool {
+    work.spec.workload.manifests.iter().any(|manifest| manifest.label(label::MANAGED).is_some())
+}
+
+/// Takes off what [`stamp`] puts back, unless Karmada's agent may be the one to send it. A Work that has the marks keeps
+/// them, since dropping them is not worth a write.
+///
+/// The conflict resolution stays too: a change to it must be a new generation, for the member to answer.
+pub(super) fn unstamp(manifest: &mut Value, cluster: &Cluster, existing: Option<&Work>) {
+    if cluster.spec.sync_mode == SyncMode::Pull || existing.is_some_and(is_stamped) {
+        return;
+    }
+    BINDING_LABELS.into_iter().chain([label::MANAGED, label::WORK_ID]).for_each(|key| manifest.remove_label(key));
+    let origin = BINDING_ANNOTATIONS.into_iter().chain([annotation::WORK_NAME, annotation::WORK_NAMESPACE]);
+    origin.chain(SHARED_MAPS.map(|(_, record)| record)).for_each(|key| manifest.remove_annotation(key));
 }

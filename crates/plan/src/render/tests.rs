@@ -3,6 +3,7 @@ mod pruning;
 mod shares;
 
 use flotilla_api::binding::BindingSpec;
+use flotilla_api::cluster::SyncMode;
 use serde_json::{from_value, json};
 
 use super::*;
@@ -17,6 +18,7 @@ struct Scene {
     binding: Option<Binding>,
     overrides: Vec<OverridePolicy>,
     works: Vec<Work>,
+    mode: SyncMode,
 }
 
 impl Scene {
@@ -29,7 +31,7 @@ impl Scene {
         let mut binding =
             Binding { metadata: flotilla_object::ObjectMeta::named("shop", "web-binding"), ..Default::default() };
         binding.metadata.labels.insert(label::BINDING_ID.into(), "binding-id".into());
-        Self { template, binding: Some(binding), overrides: Vec::new(), works: Vec::new() }
+        Self { template, binding: Some(binding), overrides: Vec::new(), works: Vec::new(), mode: SyncMode::Push }
     }
 
     fn spec(&mut self) -> &mut BindingSpec {
@@ -54,6 +56,8 @@ impl Scene {
     fn try_render(&self, cluster: &str) -> Result<Work, RenderError> {
         let namespace = names::execution_namespace(cluster);
         let situation = Situation { clusters: &[], works: &[], now: Default::default() };
+        let mut target = Cluster { metadata: flotilla_object::ObjectMeta::named("", cluster), ..Default::default() };
+        target.spec.sync_mode = self.mode;
         work(&Input {
             share: self.binding.as_ref().map(|it| Handover::of(it, &situation).share(cluster)).unwrap_or_default(),
             is_autoscaled: false,
@@ -61,7 +65,7 @@ impl Scene {
             interpreter: &Builtin,
             template: &self.template,
             binding: self.binding.as_ref(),
-            cluster: &Cluster { metadata: flotilla_object::ObjectMeta::named("", cluster), ..Default::default() },
+            cluster: &target,
             overrides: &Vec::from_iter(&self.overrides),
             existing: self.works.iter().find(|work| work.metadata.namespace == namespace),
             siblings: &Vec::from_iter(&self.works),
@@ -70,7 +74,7 @@ impl Scene {
         })
     }
 
-    /// Stores the cluster's Work, and checks that neither a second pass nor admission would change it.
+    /// Stores the cluster's Work, and checks that a second pass would not change it, and that admission would only mark it.
     fn render(&mut self, cluster: &str) -> Work {
         let work = self.try_render(cluster).unwrap();
         self.works.retain(|stored| stored.metadata.namespace != work.metadata.namespace);
@@ -78,12 +82,12 @@ impl Scene {
         assert_eq!(self.try_render(cluster).unwrap(), work, "a second pass changed the Work");
         let mut admitted = work.clone();
         adopt(&mut admitted);
-        assert_eq!(admitted, work, "admission changed the Work");
+        assert_eq!(admitted.spec.workload.manifests, Vec::from_iter(stamped(&work)), "admission changed the Work");
         work
     }
 
     fn manifest(&mut self, cluster: &str) -> Value {
-        self.render(cluster).spec.workload.manifests.remove(0)
+        stamped(&self.render(cluster)).next().unwrap()
     }
 }
 
@@ -108,7 +112,15 @@ fn a_work_and_its_manifest_lead_back_to_their_origin() {
         })
     );
     assert_eq!(
-        work.spec.workload.manifests,
+        work.spec.workload.manifests[0]["metadata"],
+        json!({"name": "web", "namespace": "shop", "labels": {"tier": "web"}, "annotations": {
+            "resourcetemplate.karmada.io/generation": "3",
+            "resourcetemplate.karmada.io/uid": "template-uid",
+            "work.karmada.io/conflict-resolution": "abort",
+        }})
+    );
+    assert_eq!(
+        Vec::from_iter(stamped(&work)),
         [json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {
             "name": "web", "namespace": "shop",
             "labels": {
@@ -135,6 +147,25 @@ fn a_work_and_its_manifest_lead_back_to_their_origin() {
             },
         }})]
     );
+}
+
+#[test]
+fn a_manifest_is_stored_with_its_marks_for_an_agent_and_where_it_had_them() {
+    let exported =
+        json!({"metadata": {"labels": {label::MANAGED: "true"}, "annotations": {annotation::WORK_NAME: "x"}}});
+    for (template, is_bound) in [(json!({}), true), (json!({}), false), (exported, true)] {
+        let scene = |mode| {
+            let scene = Scene::new("v1", "ConfigMap", template.clone());
+            Scene { mode, binding: scene.binding.clone().filter(|_| is_bound), ..scene }
+        };
+        let (mut pushing, mut pulling) = (scene(SyncMode::Push), scene(SyncMode::Pull));
+        let (pushed, pulled) = (pushing.render("m1"), pulling.render("m1"));
+        assert!(!is_stamped(&pushed));
+        assert_eq!(Vec::from_iter(stamped(&pushed)), pulled.spec.workload.manifests);
+
+        (pushing.mode, pulling.mode) = (SyncMode::Pull, SyncMode::Push);
+        assert_eq!((pushing.render("m1"), pulling.render("m1")), (pulled.clone(), pulled));
+    }
 }
 
 #[test]

@@ -64,7 +64,9 @@ pub fn leave_behind(fleet: &Fleet, members: &[Cluster], kinds: &[&str], render: 
     edit_all(plane, "Work", |work| {
         unmark(work);
         work.remove_annotation("resourcebinding.karmada.io/dependencies");
+        let typed = serde_json::from_value(work.clone()).unwrap();
         let manifest = &mut work["spec"]["workload"]["manifests"][0];
+        flotilla_plan::render::stamp(manifest, &typed);
         unmark(manifest);
         render(manifest);
     });

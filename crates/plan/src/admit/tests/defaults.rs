@@ -75,6 +75,21 @@ spec: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name:
 }
 
 #[test]
+fn a_rendered_work_is_marked_only_when_its_manifest_is_edited() {
+    let body = "metadata:
+  namespace: karmada-es-one
+  labels: {work.karmada.io/permanent-id: id}
+spec: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}]}}";
+    let stored = object("Work", body);
+    let mut work = stored.clone();
+    work.set_label("team", "a");
+    assert_eq!(patch_for(&work, Some(&stored)), Patch::default());
+    work["spec"]["workload"]["manifests"][0]["data"]["k"] = json!("edited");
+    let admitted = defaulted(work, Some(&stored));
+    assert_eq!(admitted["spec"]["workload"]["manifests"][0].label(label::WORK_ID), Some("id"));
+}
+
+#[test]
 fn a_cluster_gets_zones_models_and_a_taint_time_that_stays() {
     let applied = object("Cluster", "spec: {syncMode: Pull, zone: quay, taints: [{key: a, effect: NoExecute}]}");
     let stored = defaulted(applied.clone(), None);
