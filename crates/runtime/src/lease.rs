@@ -129,7 +129,8 @@ impl Lease {
     /// Renews the lease, and returns once it is lost.
     ///
     /// A renewal that is only late keeps the term, since a new one would add a reload of every cache to the overload
-    /// or the outage that delayed it.
+    /// that delayed it. One that cannot reach the server ends the term. The server may come back restored, even with our
+    /// last renewal, and caches that are listed anew one by one would then write over what shows the restore.
     pub async fn hold(&mut self, fence: &Fence) {
         let mut valid_until = fence.shuts_at();
         loop {
@@ -145,19 +146,16 @@ impl Lease {
                     valid_until = started + VALIDITY;
                     fence.0.send_replace(valid_until);
                 }
-                Ok(false) => {
-                    fence.0.send_replace(started);
-                    return;
-                }
+                Ok(false) => break,
                 Err(error) => {
                     tracing::warn!(lease = self.name, %error, "cannot renew the lease");
-                    // It may come back restored, and the caches would then write what it has lost. A renewal tells.
                     if matches!(error, ApiError::Unreachable { .. }) {
-                        fence.0.send_replace(started);
+                        break;
                     }
                 }
             }
         }
+        fence.0.send_replace(Instant::now());
     }
 
     /// Lets another replica take over at once.

@@ -31,30 +31,25 @@ async fn answer(State(server): State<Arc<Mutex<Server>>>, method: Method, sent: 
 }
 
 #[tokio::test]
-async fn writes_wait_while_the_server_is_away_and_go_on_unless_it_comes_back_restored() {
+async fn a_term_ends_when_the_server_is_away_or_restored_and_the_next_begins_at_once() {
     let server = Arc::<Mutex<Server>>::default();
     let router = Router::new().fallback(answer).with_state(server.clone());
     let listener = Listener::start(([127, 0, 0, 1], 0).into(), None, router).await.unwrap();
     let client = Endpoint { url: format!("http://{}", listener.address), ..Endpoint::default() }.connect().unwrap();
     let mut lease = Lease::new(&client, "system", "leader", "first");
-    let fence = lease.acquire().await;
+    lease.acquire().await;
     let backup = server.lock().stored.clone();
-    let held = fence.clone();
-    let term = tokio::spawn(async move { lease.hold(&held).await });
 
-    let leave = async || {
-        server.lock().is_away = true;
-        let mut changes = fence.0.subscribe();
-        let shut = timeout(VALIDITY, changes.wait_for(|shuts_at| *shuts_at <= Instant::now())).await;
-        assert!(shut.is_ok(), "the fence was left open until the lease ran out");
-    };
-    leave().await;
-    server.lock().is_away = false;
-    timeout(LATENESS, fence.opened()).await.unwrap();
-    assert!(!term.is_finished());
-
-    leave().await;
-    *server.lock() = Server { stored: backup, is_away: false };
-    timeout(VALIDITY, term).await.unwrap().unwrap();
-    assert!(!fence.is_open());
+    for is_away in [true, false] {
+        let fence = timeout(PERIOD, lease.acquire()).await.unwrap();
+        let renewed = async {
+            fence.0.subscribe().changed().await.unwrap();
+            assert!(fence.is_open());
+            let mut server = server.lock();
+            if is_away { server.is_away = true } else { server.stored = backup.clone() }
+        };
+        timeout(VALIDITY, async { tokio::join!(renewed, lease.hold(&fence)) }).await.unwrap();
+        assert!(!fence.is_open());
+        server.lock().is_away = false;
+    }
 }
