@@ -64,6 +64,7 @@ struct Plane {
 }
 
 /// What the limits are set on.
+#[derive(Default)]
 struct Outcome {
     delivered: f64,
     quiet: f64,
@@ -71,6 +72,8 @@ struct Outcome {
     own_cpu: f64,
     memory: f64,
     writes: f64,
+    /// In etcd, for each object.
+    bytes: f64,
 }
 
 pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
@@ -98,6 +101,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     report.at_most("control-plane writes an object", median(|it, _| (it.writes * 10.0).round() / 10.0), "", 10.0);
     report.at_most("own CPU, against the floor's time", median(|it, floor| it.own_cpu / floor), "times", 0.5);
     report.at_most("own memory, after", median(|it, _| it.memory), "MiB", 60.0);
+    report.at_most("bytes in etcd an object", median(|it, _| it.bytes), "", 14_500.0);
     Ok(())
 }
 
@@ -115,9 +119,10 @@ async fn flotilla(options: &Options, count: usize, report: &Report) -> Result<Ou
     let empty = Counts(fleet.stored_bytes().await?);
     let outcome = subject.measure(count, report).await?;
     let stored = Counts(fleet.stored_bytes().await?).since(&empty);
-    report.figure("bytes in etcd an object", stored.total() / count as f64, "");
+    let bytes = stored.total() / count as f64;
+    report.figure("bytes in etcd an object", bytes, "");
     report.detail(&stored.by_resource(count as f64));
-    Ok(outcome)
+    Ok(Outcome { bytes, ..outcome })
 }
 
 async fn other(other: &Other, count: usize, report: &Report) -> Result<()> {
@@ -169,7 +174,7 @@ impl Subject {
         let delivered = started.elapsed().as_secs_f64();
         report.figure("all delivered", delivered, "s");
 
-        let mut outcome = Outcome { delivered, quiet: delivered, own_cpu: 0.0, memory: 0.0, writes: 0.0 };
+        let mut outcome = Outcome { delivered, quiet: delivered, ..Outcome::default() };
         if let Some((plane, cpu, memory)) = before {
             outcome.quiet = (self.last_write().await? - started).as_secs_f64();
             report.figure("status is back, and writes stop", outcome.quiet, "s");
