@@ -58,6 +58,9 @@ impl Standalone {
         eventually("the standalone API server", || Ok(block_on(this.cluster.client.get("/readyz", "*/*"))?));
         let mut manager = manager.component();
         manager.args.extend(controllers.iter().map(|name| format!("--controllers={name}")));
+        // Until 1.22 it also listens without TLS, on one fixed port of every address.
+        let version = block_on(this.cluster.client.version()).unwrap();
+        manager.args.extend((version.minor() < 22).then(|| "--port=0".into()));
         this.run(sandbox, &bin_dir.join("kube-controller-manager"), &manager);
         eventually("the standalone controller manager", || {
             let log = || fs::read_to_string(sandbox.path("standalone/kube-controller-manager.log")).unwrap();
