@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use flotilla_install::progress::{Progress, Step};
-use flotilla_runtime::{ApiError, Client};
+use flotilla_runtime::{ApiError, Client, builtin::POD};
 use tokio::time::{Instant, sleep};
 
-use super::stall::NOT_READY;
+use super::stall::{CRASH_LOOP, NOT_READY};
 use super::{Installation, Removal, Report, Stage, State, remove_step, step};
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -27,7 +27,8 @@ pub async fn run(
 ) -> Result<Report> {
     let mut stages = Stage::ALL.into_iter().map(|stage| (stage, Step::begin(progress, stage.to_string())));
     let (mut shown, mut began) = (stages.next(), Instant::now());
-    let (mut changes, mut give_up, mut is_first) = (Vec::new(), None, true);
+    let (mut changes, mut give_up, mut is_first, mut awaited) = (Vec::new(), None, true, None);
+    let pods = client.api(&POD, &installation.namespace);
     loop {
         let mut report = patiently(|| step(client, installation)).await?;
         changes.append(&mut report.changes);
@@ -42,6 +43,12 @@ pub async fn run(
         let is_late = began.elapsed() > timeout;
         match report.current() {
             None => return Ok(Report { changes, ..report }),
+            // The kubelet would try it again only after up to five minutes.
+            Some((stage, state)) if !is_late && let Some(pod) = victim(&mut awaited, *stage, state) => {
+                patiently(|| async { Ok(pods.delete_if(pod, |_| true).await?) }).await?;
+                changes.push(format!("restarted Pod {pod}"));
+                give_up = None;
+            }
             // A program that is merely slow gets all the time that the user allows.
             Some((_, State::Stalled(stall))) if stall.reason == NOT_READY && !is_late => give_up = None,
             Some((stage, State::Stalled(stall))) => {
@@ -57,6 +64,21 @@ pub async fn run(
         }
         is_first = false;
         sleep(PAUSE).await;
+    }
+}
+
+/// A pod that was crashing already when an earlier stage got ready, and so most likely for want of that.
+///
+/// `awaited` is the stage that the run has last waited for.
+fn victim<'a>(awaited: &mut Option<Stage>, stage: Stage, state: &'a State) -> Option<&'a str> {
+    match state {
+        State::Stalled(stall) if stall.reason == CRASH_LOOP && awaited.is_some_and(|earlier| earlier < stage) => {
+            stall.pod.as_deref()
+        }
+        _ => {
+            *awaited = Some(stage);
+            None
+        }
     }
 }
 
@@ -97,6 +119,34 @@ async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) ->
                 sleep(PAUSE).await
             }
             result => return result,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Stall;
+
+    #[test]
+    fn only_pods_that_were_crashing_when_an_earlier_stage_got_ready_are_restarted() {
+        let stalled = |reason, pod: &str| {
+            State::Stalled(Stall { pod: Some(pod.into()), reason, cause: String::new(), log: Vec::new() })
+        };
+        let [_, etcd, server, _, last] = Stage::ALL;
+        let waiting = |stage| (stage, State::Waiting(String::new()));
+        let crashing = |stage, pod| (stage, stalled(CRASH_LOOP, pod));
+        for (seen, expected) in [
+            (vec![waiting(etcd), crashing(last, "a"), crashing(last, "b"), waiting(last)], &["a", "b"][..]),
+            (vec![crashing(etcd, "e"), crashing(server, "a"), waiting(server), crashing(server, "new")], &["a"]),
+            (vec![crashing(last, "a"), crashing(last, "a")], &[]),
+            (vec![waiting(etcd), waiting(last), crashing(last, "a")], &[]),
+            (vec![waiting(last), crashing(etcd, "e")], &[]),
+            (vec![waiting(etcd), (last, stalled("ImagePull", "a"))], &[]),
+        ] {
+            let mut awaited = None;
+            let found = seen.iter().filter_map(|(stage, state)| victim(&mut awaited, *stage, state));
+            assert_eq!(Vec::from_iter(found), expected, "{seen:?}");
         }
     }
 }
