@@ -3,13 +3,11 @@
 use std::{error::Error, io};
 
 use bytes::Bytes;
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use tokio_util::{
-    codec::{FramedRead, LinesCodec, LinesCodecError},
-    io::StreamReader,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio_util::io::StreamReader;
 
 /// Far above any object that an API server stores.
 pub const LINE_LIMIT: usize = 64 << 20;
@@ -25,21 +23,29 @@ pub enum LineError {
 }
 
 /// Each line as it arrives, without its line feed. None may be longer than `limit` bytes.
-pub fn lines<B>(body: B, limit: usize) -> impl Stream<Item = Result<String, LineError>>
+///
+/// No buffer is kept between lines, since most watches are silent and one large object would leave it large.
+pub fn lines<B>(body: B, limit: usize) -> impl Stream<Item = Result<String, LineError>> + Unpin
 where
-    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Unpin,
 {
     let reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
-    FramedRead::new(reader, LinesCodec::new_with_max_length(limit)).map_err(move |error| match error {
-        LinesCodecError::MaxLineLengthExceeded => LineError::TooLong(limit),
-        LinesCodecError::Io(error) if error.kind() == io::ErrorKind::InvalidData => LineError::NotText,
-        LinesCodecError::Io(error) => LineError::Broken(error),
-    })
+    Box::pin(stream::try_unfold(reader, move |mut reader| async move {
+        let mut line = Vec::new();
+        if (&mut reader).take(limit as u64 + 1).read_until(b'\n', &mut line).await.map_err(LineError::Broken)? == 0 {
+            return Ok(None);
+        }
+        line.pop_if(|last| *last == b'\n');
+        if line.len() > limit {
+            return Err(LineError::TooLong(limit));
+        }
+        Ok(Some((String::from_utf8(line).map_err(|_| LineError::NotText)?, reader)))
+    }))
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::{StreamExt, stream};
+    use futures::StreamExt;
     use http_body_util::StreamBody;
     use hyper::body::Frame;
 
@@ -57,6 +63,7 @@ mod tests {
     async fn lines_are_whole_wherever_the_chunks_end() {
         assert_eq!(read(&[b"a\nb\xc3", b"\xa9", b"\nc\n"]).await, ["a", "bé", "c"]);
         assert_eq!(read(&[b"a\nb", b""]).await, ["a", "the connection broke: reset"]);
+        assert_eq!(read(&[b"abcd", b"\n\nabcd"]).await, ["abcd", "", "abcd"]);
         assert_eq!(read(&[b"abc", b"de"]).await, [LineError::TooLong(4).to_string()]);
         assert_eq!(read(&[b"\xff\n"]).await, [LineError::NotText.to_string()]);
     }

@@ -33,6 +33,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(15);
 /// What a burst has opened is closed after this long. Each connection holds 40 KiB and a file, for each member.
 const IDLE: Duration = Duration::from_secs(10);
+/// A connection keeps the buffer that its largest answer has grown. This also limits an answer's headers.
+const BUFFER_BYTES: usize = 32 << 10;
 /// Between two runs of an exec plugin whose tokens keep being refused.
 const PLUGIN_PAUSE: Duration = Duration::from_secs(10);
 
@@ -110,8 +112,11 @@ where
     C::Error: std::error::Error + Send + Sync + 'static,
 {
     let tls = tls::connector(config, connector).context("the certificates cannot be used")?;
-    let pool =
-        Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE).build::<_, Body>(tls);
+    let pool = Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE)
+        .http1_max_buf_size(BUFFER_BYTES)
+        .build::<_, Body>(tls);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().context("the credentials cannot be used")?)
