@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::{Api, ApiError, Fence, Metrics, credentials, kubeconfig, transport};
+use crate::{Api, ApiError, Fence, Metrics, body::decode, credentials, kubeconfig, transport};
 
 pub(crate) const JSON: &str = "application/json";
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -159,7 +159,7 @@ impl Client {
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(&self.get(path, JSON).await?)?)
+        decode(&self.get(path, JSON).await?)
     }
 
     pub async fn get(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
