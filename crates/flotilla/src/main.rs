@@ -12,6 +12,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use self::memory::{give_back, giving_back};
+
 /// A multi-cluster Kubernetes control plane that speaks Karmada's API
 #[derive(Parser)]
 #[command(name = "flotilla", version, max_term_width = 120)]
@@ -60,13 +62,13 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(memory::give_back).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(give_back).build()?;
     let result = match command {
         Command::Client(command) => runtime.block_on(command.run()),
         Command::Operator(args) => runtime.block_on(operator::run(args)).map(|()| ExitCode::SUCCESS),
         Command::M3db(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
-        Command::Agent(args) => runtime.block_on(agent::run(args)).map(|()| ExitCode::SUCCESS),
-        Command::Serve(args) => runtime.block_on(serve::run(args)).map(|()| ExitCode::SUCCESS),
+        Command::Agent(args) => runtime.block_on(giving_back(agent::run(args))).map(|()| ExitCode::SUCCESS),
+        Command::Serve(args) => runtime.block_on(giving_back(serve::run(args))).map(|()| ExitCode::SUCCESS),
     };
     // A probe or a name lookup that is still blocked must not delay the exit.
     runtime.shutdown_background();

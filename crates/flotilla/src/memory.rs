@@ -1,7 +1,10 @@
 //! The allocator, and returning to the system what a burst of work has left free.
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
 
 /// Passes build and drop many small JSON trees, which this allocator is made for.
 #[global_allocator]
@@ -18,5 +21,16 @@ pub fn give_back() {
     if LAST.get().elapsed() >= PERIOD {
         mimalloc::collect(true);
         LAST.set(Instant::now());
+    }
+}
+
+/// For the main thread, which runs no task but `work`. The runtime does not say when that one is idle.
+pub async fn giving_back<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    loop {
+        match timeout(PERIOD, &mut work).await {
+            Ok(result) => return result,
+            Err(_) => give_back(),
+        }
     }
 }
