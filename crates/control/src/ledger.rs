@@ -127,7 +127,7 @@ impl Ledger {
     }
 
     pub fn on_work(&self, change: &Change<CachedWork>) {
-        for quota in change.both().filter_map(|work| work.quota.as_ref()) {
+        for quota in change.both().filter_map(|work| work.quota.as_deref()) {
             self.queue.add_after(Topic::Quotas(quota.namespace.clone()), Priority::Replay, REPORT_DELAY);
         }
     }

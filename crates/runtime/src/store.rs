@@ -24,7 +24,8 @@ pub struct Store<T: Stored> {
 }
 
 struct State<T: Stored> {
-    entries: BTreeMap<Arc<Key>, Entry<T>>,
+    /// Boxed, since the tree's nodes are half empty.
+    entries: BTreeMap<Arc<Key>, Box<Entry<T>>>,
     index: BTreeMap<T::Index, BTreeSet<Arc<Key>>>,
     /// The revision up to which the watch has reported everything.
     position: u64,
@@ -221,8 +222,8 @@ impl<T: Stored> Store<T> {
             return confirm(&key);
         }
         let (key, round) = (state.shared(key), state.round);
-        let old = state.entries.insert(key.clone(), Entry { value: value.clone(), revision, ahead, sum, round });
-        let old = old.map(|entry| entry.value);
+        let entry = Box::new(Entry { value: value.clone(), revision, ahead, sum, round });
+        let old = state.entries.insert(key.clone(), entry).map(|entry| entry.value);
         state.reindex(&key, old.as_deref(), Some(&value));
         drop(state);
         let replay = !self.is_synced();
@@ -236,7 +237,7 @@ impl<T: Stored> Store<T> {
         if state.entries.get(key).is_some_and(|entry| entry.ahead && entry.revision > revision) {
             return;
         }
-        let Some((key, Entry { value: old, .. })) = state.entries.remove_entry(key) else { return };
+        let Some((key, old)) = state.entries.remove_entry(key).map(|(key, entry)| (key, entry.value)) else { return };
         state.reindex(&key, Some(&old), None);
         drop(state);
         (self.handler)(Change { key: &key, old: Some(&old), new: None, replay: false, revision: 0 });

@@ -44,12 +44,12 @@ pub struct CachedWork {
     pub key: Key,
     /// `None` for a Work that was not rendered from a template.
     pub template: Option<Identity>,
-    pub quota: Option<Key>,
+    pub quota: Option<Box<Key>>,
     pub service: Option<Box<Key>>,
     /// One for each manifest.
-    pub kinds: Vec<Kind>,
+    pub kinds: Box<[Kind]>,
     /// The targets of its HorizontalPodAutoscalers.
-    pub scales: Vec<Identity>,
+    pub scales: Box<[Identity]>,
     /// Changes with everything but the status.
     pub intent: String,
     /// The control plane keeps it for its own use.
@@ -88,7 +88,7 @@ impl CachedWork {
         Ok(Self {
             key: Key::of_meta(meta),
             template: manifests.first().filter(|_| rendered).map(Identity::of),
-            quota: flotilla_plan::place::quota::owner(meta).map(|(namespace, name)| Key::new(namespace, name)),
+            quota: flotilla_plan::place::quota::owner(meta).map(|(namespace, name)| Key::new(namespace, name).into()),
             service: services::owner(|key| meta.label(key)).map(|(namespace, name)| Key::new(namespace, name).into()),
             kinds: kinds.chain(services::survey::subject(work).map(|_| Kind::survey())).collect(),
             scales: manifests.iter().filter_map(flotilla_plan::scale::member_hpa::target).collect(),

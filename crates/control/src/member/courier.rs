@@ -2,7 +2,7 @@
 //!
 //! A status is held in memory and written a moment later, off the path of delivery, so several changes share a write.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use flotilla_api::{
@@ -53,7 +53,7 @@ pub struct Courier {
     pub(super) pacing: Pacing,
     queue: Arc<Queue<Key>>,
     /// For each Work, its UID and the status that is not stored yet.
-    unwritten: Mutex<HashMap<Key, Packed>>,
+    unwritten: Mutex<BTreeMap<Key, Packed>>,
     /// The passes, which need the control plane's API server too.
     deliveries: Arc<TemplateQueue>,
     /// While they wait for it, reports go one at a time.

@@ -1,7 +1,7 @@
 //! How long each template's report has been put off. It only paces writes, so a restart may lose it.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
@@ -9,7 +9,7 @@ use flotilla_api::names::Identity;
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub struct Patience(Mutex<HashMap<Identity, Instant>>);
+pub struct Patience(Mutex<BTreeMap<Identity, Instant>>);
 
 impl Patience {
     pub fn put_off(&self, template: &Identity) -> Duration {

@@ -69,7 +69,8 @@ pub struct Origin {
 pub(super) struct Schedule<K> {
     /// Waiting keys by priority, in order of arrival.
     lanes: [BTreeMap<u64, K>; 3],
-    waiting: HashMap<K, (Priority, u64, Origin)>,
+    /// This and `delayed` are trees, which unlike hash tables shrink again after a burst.
+    waiting: BTreeMap<K, (Priority, u64, Origin)>,
     arrivals: u64,
     /// The time at which keys are being added.
     pub now: Instant,
@@ -77,7 +78,7 @@ pub(super) struct Schedule<K> {
     pub added: u64,
     running: HashMap<K, Running>,
     timers: BTreeSet<(Instant, K)>,
-    delayed: HashMap<K, (Instant, Priority)>,
+    delayed: BTreeMap<K, (Instant, Priority)>,
     failures: HashMap<K, u32>,
 }
 
@@ -93,13 +94,13 @@ impl<K> Default for Schedule<K> {
     fn default() -> Self {
         Self {
             lanes: Default::default(),
-            waiting: HashMap::new(),
+            waiting: BTreeMap::new(),
             arrivals: 0,
             now: Instant::now(),
             added: 0,
             running: HashMap::new(),
             timers: BTreeSet::new(),
-            delayed: HashMap::new(),
+            delayed: BTreeMap::new(),
             failures: HashMap::new(),
         }
     }

@@ -49,8 +49,11 @@ impl Assumed {
         let pending = self.take(workload).map_or(after - before, |held| held.pending_of(after));
         if pending > 0 {
             let until = now.plus_seconds(PATIENCE_SECONDS);
-            let assumption = Assumption { demand: demand.clone(), given: after, pending, until };
-            self.0.entry(workload.namespace.clone()).or_default().insert(workload.clone(), assumption);
+            let all = self.0.entry(workload.namespace.clone()).or_default();
+            // A burst is mostly of like workloads, and a demand is most of an assumption's memory.
+            let alike = all.values().next().map(|held| &held.demand).filter(|held| *held == demand);
+            let assumption = Assumption { demand: alike.unwrap_or(demand).clone(), given: after, pending, until };
+            all.insert(workload.clone(), assumption);
         }
     }
 
