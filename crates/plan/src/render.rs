@@ -132,12 +132,14 @@ pub fn work(input: &Input) -> Result<Work, RenderError> {
     }
     let preserve = binding.and_then(|binding| binding.spec.preserve_resources_on_deletion);
     work.spec.preserve_resources_on_deletion = Some(preserve.unwrap_or_default());
-    stamp(&mut manifest, &work);
+    marks::essential(&mut manifest, &work);
     let (needed, earlier) = match binding.is_some_and(|binding| binding.spec.propagate_deps) {
         true => (input.interpreter.dependencies(&manifest).map_err(RenderError::Dependencies)?, input.existing),
         false => (Vec::new(), None),
     };
-    marks::unstamp(&mut manifest, cluster, input.existing);
+    if marks::are_stored(cluster, input.existing) {
+        stamp(&mut manifest, &work);
+    }
     dependencies::record_on_work(&mut work, earlier, &manifest, needed);
     if nesting::depth(&manifest) > nesting::LIMIT {
         return Err(RenderError::TooDeep);

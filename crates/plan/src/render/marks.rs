@@ -21,8 +21,9 @@ pub(super) const BINDING_ANNOTATIONS: [&str; 3] =
 
 pub(super) fn template(manifest: &mut Value, template: &Value) {
     // A template that was exported from a member may still carry that copy's marks.
-    BINDING_LABELS.into_iter().for_each(|key| manifest.remove_label(key));
-    BINDING_ANNOTATIONS.into_iter().for_each(|key| manifest.remove_annotation(key));
+    BINDING_LABELS.into_iter().chain([label::MANAGED, label::WORK_ID]).for_each(|key| manifest.remove_label(key));
+    let origin = BINDING_ANNOTATIONS.into_iter().chain([annotation::WORK_NAME, annotation::WORK_NAMESPACE]);
+    origin.chain(SHARED_MAPS.map(|(_, record)| record)).for_each(|key| manifest.remove_annotation(key));
     manifest.remove_annotation(annotation::AWAITING_CHANGE);
     manifest.remove_annotation(annotation::MEMBER_REPLICAS);
     manifest.remove_annotation(annotation::INHERITED);
@@ -89,21 +90,30 @@ fn preserved_state<'a>(spec: &'a BindingSpec, cluster: &str) -> Option<&'a Strin
     (is_successor && failover::is_direct(task)).then_some(&task.preserved_label_state)
 }
 
+/// The marks that are stored for every member. A change to the conflict resolution must be a new generation of the
+/// Work, for the member to answer.
+pub(super) fn essential(manifest: &mut Value, work: &Work) {
+    // It is set on one member, and a manifest that was exported from there would hold every copy for good.
+    manifest.remove_annotation(annotation::HOLD);
+    if let Some(resolution) = work.metadata.annotation(annotation::CONFLICT_RESOLUTION) {
+        manifest.set_annotation(annotation::CONFLICT_RESOLUTION, resolution);
+    }
+    entries::record(manifest);
+}
+
 /// Gives a manifest the marks that every applied object needs. Doing it again changes nothing.
 pub fn stamp(manifest: &mut Value, work: &Work) {
     let metadata = &work.metadata;
-    // It is set on one member, and a manifest that was exported from there would hold every copy for good.
-    manifest.remove_annotation(annotation::HOLD);
+    essential(manifest, work);
     manifest.set_label(label::MANAGED, "true");
     for key in BINDING_LABELS.into_iter().chain([label::WORK_ID]) {
         metadata.label(key).into_iter().for_each(|id| manifest.set_label(key, id));
     }
     manifest.set_annotation(annotation::WORK_NAME, &metadata.name);
     manifest.set_annotation(annotation::WORK_NAMESPACE, &metadata.namespace);
-    for key in BINDING_ANNOTATIONS.into_iter().chain([annotation::CONFLICT_RESOLUTION]) {
+    for key in BINDING_ANNOTATIONS {
         metadata.annotation(key).into_iter().for_each(|value| manifest.set_annotation(key, value));
     }
-    entries::record(manifest);
 
     // The list of annotations includes both lists.
     SHARED_MAPS.into_iter().for_each(|(_, record)| manifest.set_annotation(record, ""));
@@ -126,15 +136,8 @@ pub fn is_stamped(work: &Work) -> bool {
     work.spec.workload.manifests.iter().any(|manifest| manifest.label(label::MANAGED).is_some())
 }
 
-/// Takes off what [`stamp`] puts back, unless Karmada's agent may be the one to send it. A Work that has the marks keeps
-/// them, since dropping them is not worth a write.
-///
-/// The conflict resolution stays too: a change to it must be a new generation, for the member to answer.
-pub(super) fn unstamp(manifest: &mut Value, cluster: &Cluster, existing: Option<&Work>) {
-    if cluster.spec.sync_mode == SyncMode::Pull || existing.is_some_and(is_stamped) {
-        return;
-    }
-    BINDING_LABELS.into_iter().chain([label::MANAGED, label::WORK_ID]).for_each(|key| manifest.remove_label(key));
-    let origin = BINDING_ANNOTATIONS.into_iter().chain([annotation::WORK_NAME, annotation::WORK_NAMESPACE]);
-    origin.chain(SHARED_MAPS.map(|(_, record)| record)).for_each(|key| manifest.remove_annotation(key));
+/// Whether a manifest is to be stored with all its marks, since Karmada's agent may be the one to send it. A Work that has
+/// them keeps them: dropping them is not worth a write.
+pub(super) fn are_stored(cluster: &Cluster, existing: Option<&Work>) -> bool {
+    cluster.spec.sync_mode == SyncMode::Pull || existing.is_some_and(is_stamped)
 }
