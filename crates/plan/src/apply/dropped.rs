@@ -1,5 +1,7 @@
 //! The fields that a member has left out of a copy without an error, as it does with those that its schema lacks.
 
+use std::fmt::Display;
+
 use serde_json::Value;
 
 const MOST_NAMED: usize = 10;
@@ -43,17 +45,17 @@ pub fn describe(fields: &[String]) -> String {
 }
 
 fn compare(
-    path: &str,
+    path: &dyn Display,
     (key, sent): (&str, &Value),
     stored: Option<&Value>,
     is_built_in: bool,
     found: &mut Vec<String>,
 ) {
     match (sent, stored.filter(|stored| !stored.is_null())) {
-        (_, None) if says_something(key, sent, is_built_in) => found.push(path.into()),
+        (_, None) if says_something(key, sent, is_built_in) => found.push(path.to_string()),
         (Value::Object(fields), Some(stored @ Value::Object(_))) => {
             for (key, sent) in fields {
-                compare(&format!("{path}.{key}"), (key, sent), stored.get(key), is_built_in, found);
+                compare(&format_args!("{path}.{key}"), (key, sent), stored.get(key), is_built_in, found);
             }
         }
         // Admission may add items anywhere, so only a name, or an unchanged length, says which is which.
@@ -63,7 +65,7 @@ fn compare(
                 let in_place = held.get(index).filter(|it| held.len() == items.len() && it.get("name") == name);
                 let mut namesakes = held.iter().filter(|it| name.is_some() && it.get("name") == name);
                 if let Some(stored) = in_place.or_else(|| namesakes.next().filter(|_| namesakes.next().is_none())) {
-                    compare(&format!("{path}[{index}]"), (key, item), Some(stored), is_built_in, found);
+                    compare(&format_args!("{path}[{index}]"), (key, item), Some(stored), is_built_in, found);
                 }
             }
         }
