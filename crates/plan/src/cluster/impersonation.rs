@@ -8,12 +8,14 @@ use flotilla_api::keys::{finalizer, label};
 use flotilla_api::names::{self, Identity};
 use flotilla_api::work::Work;
 use flotilla_object::{ObjectMeta, digest};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::render;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const CLUSTER_PROXY: (&str, &str) = ("cluster.karmada.io", "clusters/proxy");
+const SEARCH_PROXY: (&str, &str) = ("search.karmada.io", "proxying/proxy");
 /// A member gives every user one of these by itself.
 const IMPLIED_GROUPS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
 
@@ -21,15 +23,37 @@ const IMPLIED_GROUPS: [&str; 2] = ["system:authenticated", "system:unauthenticat
 #[derive(Deserialize)]
 pub struct Role {
     metadata: Named,
-    rules: Option<Vec<Rule>>,
+    #[serde(default, deserialize_with = "on_proxies")]
+    rules: Vec<Rule>,
 }
 
-#[derive(Default, Deserialize)]
+/// Nearly every rule is about something else, and all roles are cached.
+fn on_proxies<'de, D: Deserializer<'de>>(rules: D) -> Result<Vec<Rule>, D::Error> {
+    let rules = Option::<Vec<Rule>>::deserialize(rules)?.unwrap_or_default();
+    Ok(rules.iter().filter(|rule| rule.covers(CLUSTER_PROXY) || rule.covers(SEARCH_PROXY)).cloned().collect())
+}
+
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Rule {
     api_groups: Vec<String>,
     resources: Vec<String>,
     resource_names: Vec<String>,
+}
+
+impl Rule {
+    fn covers(&self, (group, resource): (&str, &str)) -> bool {
+        has(&self.api_groups, &[group]) && has(&self.resources, &[resource, "*/proxy"])
+    }
+
+    fn opens(&self, cluster: &str) -> bool {
+        let names = |name| self.resource_names.is_empty() || has(&self.resource_names, &[name]);
+        (self.covers(CLUSTER_PROXY) && names(cluster)) || (self.covers(SEARCH_PROXY) && names("karmada"))
+    }
+}
+
+fn has(list: &[String], wanted: &[&str]) -> bool {
+    list.iter().any(|item| item == "*" || wanted.contains(&&**item))
 }
 
 /// All of a ClusterRoleBinding that matters here.
@@ -62,7 +86,7 @@ impl Grantees {
         roles: impl IntoIterator<Item = &'a Role>,
         bindings: impl IntoIterator<Item = &'a RoleBinding>,
     ) -> Self {
-        let opens = |role: &&Role| role.rules.iter().flatten().any(|rule| opens(rule, cluster));
+        let opens = |role: &&Role| role.rules.iter().any(|rule| rule.opens(cluster));
         let roles = BTreeSet::from_iter(roles.into_iter().filter(opens).map(|role| &role.metadata.name));
         let bindings = bindings.into_iter().filter(|binding| roles.contains(&binding.role_ref.name));
         let mut found = Self::default();
@@ -101,14 +125,6 @@ impl Grantees {
 }
 
 /// The name `*` is that of the proxy to all clusters.
-fn opens(rule: &Rule, cluster: &str) -> bool {
-    let has = |list: &[String], wanted: &[&str]| list.iter().any(|item| item == "*" || wanted.contains(&&**item));
-    let covers = |group, resource| has(&rule.api_groups, &[group]) && has(&rule.resources, &[resource, "*/proxy"]);
-    let names = |name| rule.resource_names.is_empty() || has(&rule.resource_names, &[name]);
-    (covers("cluster.karmada.io", "clusters/proxy") && names(cluster))
-        || (covers("search.karmada.io", "proxying/proxy") && names("karmada"))
-}
-
 /// The name of the Work that holds one of the [`manifests`].
 pub fn work_name(manifest: &Value) -> String {
     names::work(&Identity::of(manifest))
