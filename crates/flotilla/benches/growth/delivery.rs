@@ -19,6 +19,7 @@ use crate::arrivals::Arrivals;
 use crate::fleet::{self, Fleet};
 use crate::load::{self, Counts, LONGEST_UNREST};
 use crate::manifests::{self, DEPLOYMENTS, NAMESPACE};
+use crate::mimic;
 use crate::process::Process;
 use crate::report::Report;
 
@@ -82,20 +83,25 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
         report.section(&format!("delivery: {count} Deployments to {}", options.other.members.join(", ")));
         return other(&options.other, count, report).await;
     }
-    let mut rounds = Vec::new();
+    let (mut rounds, mut mimicked) = (Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         report.section(&format!("delivery: {count} Deployments to 3 members, at the floor"));
         let floor = floor(options, count, report).await?.delivered;
+        report.section(&format!("delivery: {count} Deployments to 3 members, with the API's writes alone"));
+        let alone = mimic::delivery(options, count).await?;
+        report.figure("all delivered", alone, "s");
+        mimicked.push(alone / floor);
         report.section(&format!("delivery: {count} Deployments to 3 members, by Flotilla"));
         rounds.push((flotilla(options, count, report).await?, floor));
     }
 
     report.section(&format!("delivery: the medians of {} rounds", options.rounds));
-    let median = |read: fn(&Outcome, f64) -> f64| {
-        let mut values = Vec::from_iter(rounds.iter().map(|(outcome, floor)| read(outcome, *floor)));
+    let middle = |mut values: Vec<f64>| {
         values.sort_by(f64::total_cmp);
         values[values.len() / 2]
     };
+    let median = |read: fn(&Outcome, f64) -> f64| middle(rounds.iter().map(|(it, floor)| read(it, *floor)).collect());
+    report.figure("the API's writes alone, against the floor", middle(mimicked), "times");
     report.at_most("all delivered, against the floor", median(|it, floor| it.delivered / floor), "times", 1.8);
     report.at_most("writes stop, against the floor's delivery", median(|it, floor| it.quiet / floor), "times", 3.0);
     report.at_most("control-plane writes an object", median(|it, _| (it.writes * 10.0).round() / 10.0), "", 10.0);

@@ -18,7 +18,7 @@ use crate::manifests::Series;
 use crate::report::Report;
 use crate::serve::series;
 
-const WRITERS: usize = 8;
+pub const WRITERS: usize = 8;
 const GLANCE: Duration = Duration::from_millis(250);
 /// What leases and probes can come to between two glances.
 const IDLE_REVISIONS: u64 = 2;

@@ -9,6 +9,7 @@ mod fleet;
 mod load;
 mod manifests;
 mod members;
+mod mimic;
 mod played;
 mod policies;
 mod process;
@@ -55,7 +56,7 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Scenario {
-    /// 1,000 Deployments to 3 members: the floor, and then Flotilla
+    /// 1,000 Deployments to 3 members: the floor, the writes that the API calls for, and then Flotilla
     Delivery,
     /// 5,000 and then 50,000 Deployments to 3 members
     Deployments,
