@@ -5,7 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use flotilla_api::{resources::TENANT, tenant::Tenant};
 use flotilla_object::{ObjectExt, StringMap};
-use flotilla_plan::tenant::{self, Fence};
+use flotilla_plan::{
+    tenant::{self, Fence},
+    typed,
+};
 use flotilla_runtime::{Change, Client, Key, Selection, Store, Stored, Task, builtin::NAMESPACE, watch};
 use serde_json::Value;
 
@@ -16,7 +19,7 @@ impl Stored for CachedTenant {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(Arc::new(serde_json::from_value(object)?)))
+        Ok(Self(Arc::new(typed(&object)?)))
     }
 
     fn indexes(&self) -> Vec<()> {

@@ -36,4 +36,7 @@ pub mod scale;
 pub mod services;
 pub mod settings;
 pub mod tenant;
+mod typed;
 pub mod world;
+
+pub use self::typed::typed;

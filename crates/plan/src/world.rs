@@ -22,7 +22,6 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::{ObjectExt, Time};
-use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::{
@@ -45,6 +44,7 @@ use crate::{
     services,
     settings::Settings,
     tenant::Fence,
+    typed,
 };
 
 /// A namespace, empty for none, and a name.
@@ -117,34 +117,34 @@ impl World {
         let id = Identity::of(&object);
         let key = (id.namespace.clone(), id.name.clone());
         match (id.group.as_str(), id.kind.as_str()) {
-            ("cluster.karmada.io", "Cluster") => drop(self.clusters.insert(id.name, Cluster::deserialize(object)?)),
+            ("cluster.karmada.io", "Cluster") => drop(self.clusters.insert(id.name, typed(&object)?)),
             ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => {
-                self.policies.insert(key, Policy::deserialize(object)?.into());
+                self.policies.insert(key, typed::<Policy>(&object)?.into());
             }
             ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => {
-                self.overrides.insert(key, OverridePolicy::deserialize(object)?.into());
+                self.overrides.insert(key, typed::<OverridePolicy>(&object)?.into());
             }
             ("policy.karmada.io", "FederatedResourceQuota") => {
-                self.quotas.insert(key, FederatedResourceQuota::deserialize(object)?.into());
+                self.quotas.insert(key, typed::<FederatedResourceQuota>(&object)?.into());
             }
             ("networking.karmada.io", "MultiClusterService") => {
                 // No stored policy can have this name.
                 let key = (id.namespace, format!("service/{}", id.name));
-                match services::policy(&Deserialize::deserialize(object)?) {
+                match services::policy(&typed(&object)?) {
                     Some(policy) => self.policies.insert(key, policy.into()),
                     None => self.policies.remove(&key),
                 };
             }
             ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => {
-                self.put_binding(Binding::deserialize(object)?);
+                self.put_binding(typed(&object)?);
             }
-            ("work.karmada.io", "Work") => self.put_work(Work::deserialize(object)?),
+            ("work.karmada.io", "Work") => self.put_work(typed(&object)?),
             ("flotilla.io", "RolloutPolicy" | "ClusterRolloutPolicy") => {
                 let (history, salt) = self.rollouts.get(&key).map(|it| (it.history.clone(), it.salt.clone())).unzip();
-                let policy = RolloutPolicy::deserialize(object)?.into();
+                let policy = typed::<RolloutPolicy>(&object)?.into();
                 self.rollouts.insert(key, Rollout::new(policy, history.flatten(), salt.flatten()).into());
             }
-            ("flotilla.io", "Tenant") => drop(self.tenants.insert(id.name, Tenant::deserialize(object)?.into())),
+            ("flotilla.io", "Tenant") => drop(self.tenants.insert(id.name, typed::<Tenant>(&object)?.into())),
             ("config.karmada.io", _) => self.interpreter.put(&object)?,
             (group, kind) => {
                 if (group, kind) == ("scheduling.k8s.io", "PriorityClass") {

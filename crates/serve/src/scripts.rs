@@ -1,9 +1,8 @@
 //! The part of a customization's admission that needs the Lua compiler, and the other customizations.
 
 use flotilla_api::{config::ResourceInterpreterCustomization as Customization, resources::CUSTOMIZATION};
-use flotilla_plan::admit::Findings;
+use flotilla_plan::{admit::Findings, typed};
 use flotilla_runtime::{ApiError, Client, Selection};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::hooks::Hook;
@@ -26,5 +25,5 @@ pub(crate) fn check(object: &Value, old: Option<&Value>, stored: &[Customization
 }
 
 fn read(object: &Value) -> Option<Customization> {
-    Customization::deserialize(object).ok()
+    typed(object).ok()
 }

@@ -22,6 +22,7 @@ use flotilla_plan::{
         policy,
         trouble::{self, Trouble},
     },
+    typed,
 };
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
@@ -206,7 +207,7 @@ impl Stored for CachedBinding {
     type Index = BindingIndex;
 
     fn decode(object: Value) -> Result<Self> {
-        Self::of(&serde_json::from_value(object)?)
+        Self::of(&typed(&object)?)
     }
 
     fn read(_: &ApiResource, json: &str) -> Result<Self> {

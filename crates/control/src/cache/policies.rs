@@ -9,7 +9,10 @@ use flotilla_api::{
     policy::{Policy, ResourceSelector},
 };
 use flotilla_object::{LabelSelector, LabelSketch, ObjectExt};
-use flotilla_plan::claim::{Claim, wildcard};
+use flotilla_plan::{
+    claim::{Claim, wildcard},
+    typed,
+};
 use flotilla_runtime::{Key, Stored};
 use serde_json::Value;
 
@@ -44,7 +47,7 @@ impl Stored for CachedPolicy {
     type Index = PolicyIndex;
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 
     fn indexes(&self) -> Vec<PolicyIndex> {
@@ -97,7 +100,7 @@ impl Stored for CachedOverride {
     type Index = Identity;
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 
     fn indexes(&self) -> Vec<Identity> {

@@ -9,6 +9,7 @@ use flotilla_plan::rollout::{
     History,
     record::{self, Record},
 };
+use flotilla_plan::typed;
 use flotilla_runtime::{Key, Stored};
 use serde_json::Value;
 
@@ -18,7 +19,7 @@ impl Stored for CachedRollout {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(Arc::new(serde_json::from_value(object)?)))
+        Ok(Self(Arc::new(typed(&object)?)))
     }
 }
 
@@ -35,7 +36,7 @@ impl Stored for CachedAction {
     type Index = Key;
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 
     fn indexes(&self) -> Vec<Key> {

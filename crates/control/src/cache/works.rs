@@ -17,7 +17,7 @@ use flotilla_plan::{
     claim::dependencies::Need,
     interpret::Dependency,
     report::verdict,
-    services,
+    services, typed,
 };
 use flotilla_runtime::{Key, Store, Stored};
 use serde_json::Value;
@@ -157,7 +157,7 @@ impl Stored for CachedWork {
     type Index = WorkIndex;
 
     fn decode(object: Value) -> Result<Self> {
-        Self::of(&serde_json::from_value(object)?)
+        Self::of(&typed(&object)?)
     }
 
     fn read(_: &ApiResource, json: &str) -> Result<Self> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use flotilla_api::{cluster::ClusterStatus, remedy::Remedy};
+use flotilla_plan::typed;
 use flotilla_runtime::{Priority, Queue, Store, Stored};
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ impl Stored for CachedRemedy {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 }
 

@@ -8,7 +8,7 @@ use flotilla_api::{
     taint_policy::ClusterTaintPolicy,
 };
 use flotilla_object::Taint;
-use flotilla_plan::cluster::taints;
+use flotilla_plan::{cluster::taints, typed};
 use flotilla_runtime::{Priority, Queue, Store, Stored, clock};
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ impl Stored for CachedTaintPolicy {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 }
 

@@ -8,7 +8,10 @@ use flotilla_api::{
     resources,
 };
 use flotilla_object::{ObjectExt, digest, split_api_version};
-use flotilla_plan::interpret::customization::{self, Operation, scale::Scale, webhook};
+use flotilla_plan::{
+    interpret::customization::{self, Operation, scale::Scale, webhook},
+    typed,
+};
 use flotilla_runtime::{Change, Client, Selection, Store, Stored, Task, builtin, watch};
 use serde_json::Value;
 
@@ -46,7 +49,7 @@ impl Stored for CachedCustomization {
     type Index = Named;
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 
     fn indexes(&self) -> Vec<Named> {
@@ -61,7 +64,7 @@ impl Stored for CachedHooks {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        let ResourceInterpreterWebhookConfiguration { metadata, webhooks } = serde_json::from_value(object)?;
+        let ResourceInterpreterWebhookConfiguration { metadata, webhooks } = typed(&object)?;
         Ok(Self(webhooks.into_iter().map(|hook| Hook::new(&metadata.name, hook)).collect()))
     }
 }

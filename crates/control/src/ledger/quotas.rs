@@ -8,7 +8,7 @@ use flotilla_api::{
     work::Work,
 };
 use flotilla_object::ResourceList;
-use flotilla_plan::{apply::removal::Cause, place::quota, reason::Problem, report::verdict};
+use flotilla_plan::{apply::removal::Cause, place::quota, reason::Problem, report::verdict, typed};
 use flotilla_runtime::{Event, Key, Stored};
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ impl Stored for CachedQuota {
     type Index = String;
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 
     fn indexes(&self) -> Vec<String> {

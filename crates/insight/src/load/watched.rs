@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use flotilla_object::{ApiResource, ObjectExt};
+use flotilla_plan::typed;
 use flotilla_runtime::{Client, Selection, Store, Stored, Task, watch};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,7 +21,7 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Stored for Held<T> {
         // No decision here reads these, and they are most of an object's metadata.
         object.remove_at(&["metadata", "managedFields"]);
         object.remove_annotation(crate::forecast::merge::LAST_APPLIED);
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 }
 

@@ -9,11 +9,11 @@ use flotilla_api::{
     },
 };
 use flotilla_object::{ObjectExt, syntax};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Findings, Write, fill, findings::each, placement, policy};
 use crate::scale::cron::{Expression, time_zone};
+use crate::typed;
 
 const LONGEST_HISTORY: i32 = 50;
 
@@ -64,7 +64,7 @@ fn stage_rules(at: &str, stage: &Stage, findings: &mut Findings) {
 
 /// Why a policy must not be deleted, unless its namespace is.
 pub fn deletion_refusal(object: &Value) -> Option<String> {
-    let policy = RolloutPolicy::deserialize(object).ok().filter(|it| it.status.is_stopped())?;
+    let policy = typed::<RolloutPolicy>(object).ok().filter(|it| it.status.is_stopped())?;
     let (title, release) = (policy.title(), policy.status.release);
     let state = if policy.status.is_rolled_back() { "was rolled back" } else { "has halted" };
     Some(format!(

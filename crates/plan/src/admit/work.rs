@@ -4,12 +4,12 @@ use flotilla_api::keys::{finalizer, label};
 use flotilla_api::names::{self, Identity};
 use flotilla_api::work::Work;
 use flotilla_object::ObjectExt;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::findings::each;
 use super::{Findings, Write, add_finalizer, extensions, keep_id, references};
 use crate::render;
+use crate::typed;
 
 const MANIFESTS: &[&str] = &["spec", "workload", "manifests"];
 
@@ -19,7 +19,7 @@ pub(super) fn defaults(object: &mut Value, write: &Write) {
     if write.old.is_none() && names::cluster_of(write.namespace).is_some() {
         add_finalizer(object, finalizer::WORK);
     }
-    let Ok(mut work) = Work::deserialize(&*object) else { return };
+    let Ok(mut work) = typed::<Work>(object) else { return };
     let manifests = &work.spec.workload.manifests;
     // Labelling one of our own Works, or taking a finalizer off it, is to make no new generation.
     let is_as_rendered = !render::is_stamped(&work) && write.old.is_some_and(|old| old.list_at(MANIFESTS) == manifests);

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use crate::typed;
 use flotilla_api::{
     binding::AggregatedStatusItem,
     config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
 };
 use flotilla_object::{ObjectExt, Time};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::interpret::{
@@ -37,10 +37,10 @@ impl Scripted {
     pub(super) fn put(&mut self, object: &Value) -> serde_json::Result<()> {
         match (object.group(), object.kind()) {
             ("config.karmada.io", "ResourceInterpreterCustomization") => {
-                self.customizations.insert(object.name().into(), Arc::new(Deserialize::deserialize(object)?));
+                self.customizations.insert(object.name().into(), Arc::new(typed(object)?));
             }
             ("config.karmada.io", "ResourceInterpreterWebhookConfiguration") => {
-                self.hooks.insert(object.name().into(), Arc::new(Deserialize::deserialize(object)?));
+                self.hooks.insert(object.name().into(), Arc::new(typed(object)?));
             }
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
                 let (group, kind) = (object.str_at(&["spec", "group"]), object.str_at(&["spec", "names", "kind"]));

@@ -11,7 +11,10 @@ use anyhow::{Context, Result};
 use flotilla_api::resources::RESOURCE_REGISTRY;
 use flotilla_api::search::ResourceRegistry;
 use flotilla_object::{ApiResource, ObjectExt, split_api_version};
-use flotilla_plan::cluster::search::{self, Namespaces, ResourcePath, Scope};
+use flotilla_plan::{
+    cluster::search::{self, Namespaces, ResourcePath, Scope},
+    typed,
+};
 use flotilla_runtime::{Client, Selection, Store, Stored, Task};
 use http::{HeaderValue, Method};
 use serde_json::Value;
@@ -35,7 +38,7 @@ impl Stored for Registered {
     type Index = ();
 
     fn decode(object: Value) -> Result<Self> {
-        Ok(Self(serde_json::from_value(object)?))
+        Ok(Self(typed(&object)?))
     }
 }
 
