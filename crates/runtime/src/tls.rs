@@ -9,6 +9,7 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilde
 use kube::{Config, client::ConfigExt};
 use rustls::{
     ClientConfig,
+    crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -26,6 +27,7 @@ pub(crate) fn connector<C>(config: &Config, inner: C) -> Result<HttpsConnector<C
 /// The client's own certificate is put in here, because rustls would refuse one of X.509 version 1, as MicroK8s makes
 /// them. Judging it is the server's business.
 pub(crate) fn settings(config: &Config) -> Result<ClientConfig> {
+    prefer_x25519();
     let user = serde_json::to_value(&config.auth_info)?;
     let (Some(chain), Some(key), None) =
         (pem(&user, "client-certificate")?, pem(&user, "client-key")?, &config.auth_info.exec)
@@ -49,6 +51,14 @@ pub(crate) fn settings(config: &Config) -> Result<ClientConfig> {
     Ok(settings)
 }
 
+/// Left to itself, rustls offers a key on P-384 first, which makes a handshake several times as costly for both ends.
+/// kube builds on the process's provider, which only the first call sets.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
+fn prefer_x25519() {
+    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+    let _ = CryptoProvider { kx_groups, ..ring::default_provider() }.install_default();
+}
+
 /// What a kubeconfig's user holds inline, or else in a file.
 fn pem(user: &Value, field: &str) -> Result<Option<Vec<u8>>> {
     Ok(match (user.str_at(&[&format!("{field}-data")]), user.str_at(&[field])) {
@@ -56,4 +66,19 @@ fn pem(user: &Value, field: &str) -> Result<Option<Vec<u8>>> {
         ("", path) => Some(fs::read(path).with_context(|| format!("cannot read the {field} {path}"))?),
         (data, _) => Some(BASE64_STANDARD.decode(data).ok().with_context(|| format!("{field}-data is not base64"))?),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::NamedGroup;
+
+    use super::*;
+
+    #[test]
+    fn the_cheapest_key_exchange_is_offered_first_and_none_is_left_out() {
+        let mut config = Config::new("https://127.0.0.1".parse().unwrap());
+        config.accept_invalid_certs = true;
+        let offered = Vec::from_iter(settings(&config).unwrap().crypto_provider().kx_groups.iter().map(|it| it.name()));
+        assert_eq!((offered[0], offered.len()), (NamedGroup::X25519, ring::ALL_KX_GROUPS.len()));
+    }
 }
