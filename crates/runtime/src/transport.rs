@@ -32,9 +32,8 @@ use crate::tls;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(15);
 /// What a burst has opened is closed after this long. Each connection holds 40 KiB and a file, for each member.
-const IDLE: Duration = Duration::from_secs(10);
-/// Any more are closed at once.
-const MOST_IDLE: usize = 16;
+/// It outlasts the 5 s between a member's probes. A limit on their number would have a burst open them again and again.
+const IDLE: Duration = Duration::from_secs(6);
 /// A connection keeps the buffer that its largest answer has grown. This also limits an answer's headers.
 const BUFFER_BYTES: usize = 32 << 10;
 /// Between two runs of an exec plugin whose tokens keep being refused.
@@ -117,7 +116,6 @@ where
     let pool = Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE)
-        .pool_max_idle_per_host(MOST_IDLE)
         .http1_max_buf_size(BUFFER_BYTES)
         .build::<_, Body>(tls);
     let service = ServiceBuilder::new()
