@@ -1,7 +1,7 @@
 //! The writes that Karmada's API calls for before a copy can be sent, made with no control plane.
 //!
-//! The benchmark repeats what Flotilla has stored for the first Deployment. Nothing decides, watches or admits, and no
-//! status is written, so this is about the least for any control plane that stores these records first.
+//! The benchmark repeats what Flotilla has stored for the first Deployment. Nothing decides or admits, and no status is
+//! written. Without admission the records keep their `managedFields`, so this is an estimate and not a bound.
 
 use std::time::Instant;
 
