@@ -1,16 +1,18 @@
 //! An installation's objects as the host has them, and every write to them.
 
+mod node_port;
+
 use std::fmt;
 
 use anyhow::{Context, Result};
 use flotilla_object::{ApiResource, ObjectExt, digest};
-use flotilla_runtime::builtin::{CONFIG_MAP, NAMESPACE, POD};
+use flotilla_runtime::builtin::{CONFIG_MAP, NAMESPACE, POD, SERVICE};
 use flotilla_runtime::{Api, ApiError, Client, Deletion, Selection, manifest};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
-use super::{INSTANCE_LABEL, Installation, Refusal, Stored, drift, names, rights};
+use super::{INSTANCE_LABEL, Installation, Refusal, Stored, address, drift, names, rights};
 
 /// The digest of what was last applied. It shows a field that we no longer ask for, which comparing cannot.
 const APPLIED: &str = "flotilla.io/applied";
@@ -110,10 +112,18 @@ impl<'a> Objects<'a> {
 
     /// Writes only what differs.
     pub async fn apply(&mut self, wanted: &Value) -> Result<()> {
-        if !self.is_current(wanted) {
-            let applied = self.api_of(wanted)?.apply(&marked(wanted)).await;
-            self.remember(written(applied, "apply", wanted)?);
+        if self.is_current(wanted) {
+            return Ok(());
         }
+        if wanted.kind() == SERVICE.kind {
+            match self.like(wanted) {
+                Some(live) => self.count_creation_as_applied(live).await?,
+                None if address::node_port(wanted).is_some() => return self.create_service(wanted).await,
+                None => {}
+            }
+        }
+        let applied = self.api_of(wanted)?.apply(&marked(wanted)).await;
+        self.remember(written(applied, "apply", wanted)?);
         Ok(())
     }
 

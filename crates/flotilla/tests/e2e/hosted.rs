@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, ensure};
 use flotilla_hosted::{self as hosted, INSTANCE_LABEL, Installation};
@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::harness::{Cluster, Host, at_rest, block_on, eventually};
 
+mod node_port;
 mod unattended;
 
 const KUBECONFIG: &str = "karmada-apiserver.config";
@@ -85,16 +86,22 @@ fn init_killed_at_each_stage_ends_as_an_unbroken_run_and_a_second_run_writes_not
     host.flotilla(DEINIT).arg("--purge").succeeds();
     assert_eq!((labelled(&host), directories(&host)), (Vec::new(), 0));
 
-    for (kind, name) in [
+    let milestones = [
         ("ConfigMap", "karmada-installation"),
         ("Pod", "karmada-etcd-prepare-data"),
         ("StatefulSet", "karmada-etcd"),
         ("Deployment", "karmada-apiserver"),
         ("Deployment", "karmada-flotilla"),
         ("Deployment", "karmada-kube-controller-manager"),
-    ] {
+    ];
+    for (at, (kind, name)) in milestones.iter().enumerate() {
         let run = host.flotilla(&init).spawn(&host.path("init.log"));
-        host.cluster.expect(kind, name, "{}");
+        eventually(&format!("{kind} {name}"), || {
+            // The pod is deleted once it has done its work, so a later object counts too.
+            let is_reached = milestones[at..].iter().any(|(kind, name)| host.cluster.check(kind, name, "{}").is_ok());
+            ensure!(is_reached, "init has said:\n{}", fs::read_to_string(host.path("init.log"))?);
+            Ok(())
+        });
         Host::kill(run);
     }
     host.flotilla(&init).succeeds();

@@ -11,6 +11,8 @@ const OLDEST_HOST: u32 = 20;
 const USUAL_NODE_PORTS: std::ops::RangeInclusive<u16> = 30000..=32767;
 const DEFAULT_CLASS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+/// What a host says of a NodePort that it cannot give.
+const PORT_IS_TAKEN: &str = "already allocated";
 const POD_SECURITY: &str = "pod-security.kubernetes.io/enforce";
 
 /// Of all that any installation or removal may do, what installing this one does.
@@ -69,8 +71,8 @@ pub(super) fn host(wanted: &Installation, stored: Option<&Installation>, host: &
             foreign.join(", ")
         ));
     }
-    let port_is_taken = node_port(wanted, host, &mut findings);
-    for (object, why) in host.invalid.iter().filter(|(_, why)| !(port_is_taken && why.contains("already allocated"))) {
+    let port_is_judged = node_port(wanted, stored.is_some(), host, &mut findings);
+    for (object, why) in host.invalid.iter().filter(|(_, why)| !(port_is_judged && why.contains(PORT_IS_TAKEN))) {
         findings.problem(format!("the host would refuse the {object}: {why}"));
     }
     storage(wanted, stored, host, &mut findings);
@@ -108,8 +110,8 @@ fn lacks(list: &Option<Vec<Value>>, matches: impl Fn(&Value) -> bool) -> bool {
     list.as_ref().is_some_and(|list| !list.iter().any(matches))
 }
 
-/// Whether another Service has it.
-fn node_port(wanted: &Installation, host: &Host, findings: &mut Findings) -> bool {
+/// Whether it has said why the port cannot be had.
+fn node_port(wanted: &Installation, exists: bool, host: &Host, findings: &mut Findings) -> bool {
     let Some(port) = wanted.exposure.node_port else { return false };
     let holds = |service: &&Value| {
         let ports = service.list_at(&["spec", "ports"]).iter().map(|port| port.int_at(&["nodePort"]));
@@ -123,6 +125,19 @@ fn node_port(wanted: &Installation, host: &Host, findings: &mut Findings) -> boo
             findings.problem(format!(
                 "the NodePort {port} is taken by the Service {namespace}/{name}; choose another with --port"
             ));
+            return true;
+        }
+        None if host.services.is_some() && host.invalid.iter().any(|(_, why)| why.contains(PORT_IS_TAKEN)) => {
+            let reserved = format!(
+                "the host has reserved the NodePort {port} though no Service has it, as an interrupted write makes it \
+                 do; wait up to ten minutes, or choose another with --port"
+            );
+            // The last write of an interrupted run may still be under way.
+            if exists {
+                findings.note(reserved);
+            } else {
+                findings.problem(reserved);
+            }
             return true;
         }
         // A dry run does not check the range, and a host may have another.

@@ -103,6 +103,14 @@ fn a_host_is_judged_by_what_could_be_read_of_it() {
 }
 
 #[test]
+fn a_port_that_is_reserved_for_no_service_stops_only_a_first_run() {
+    let invalid = vec![("Service a".into(), "port is already allocated".into())];
+    let host = Host { minor: 20, services: Some(Vec::new()), invalid, ..Host::default() };
+    assert_finds(judge::host(&sound(), None, &host), &["the host has reserved the NodePort 32443"]);
+    assert_finds(judge::host(&sound(), Some(&sound()), &host), &["note: the host has reserved the NodePort 32443"]);
+}
+
+#[test]
 fn versions_are_read_from_tags() {
     for (server, manager, earlier, expected) in [
         ("r:5000/a:v1.28.3", "r/b:v1.28.3-eks@sha256:00", None, &[][..]),
