@@ -14,7 +14,8 @@ pub struct Double {
 }
 
 impl Double {
-    /// It echoes after an upgrade, tunnels a CONNECT to `beyond` and nowhere else, and has one custom metric.
+    /// It echoes after an upgrade, tunnels a CONNECT to `beyond` and nowhere else, pads its headers on
+    /// request, and has one custom metric.
     pub fn start(beyond: SocketAddr) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let this = Self { address: listener.local_addr().unwrap(), heard: Arc::default() };
@@ -49,6 +50,10 @@ fn converse(mut stream: TcpStream, beyond: SocketAddr, heard: &Mutex<Vec<String>
     if let Some(protocol) = head.lines().find_map(|line| line.strip_prefix("upgrade: ")) {
         write!(stream, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {protocol}\r\n\r\n")?;
         return io::copy(&mut reader, &mut stream);
+    }
+    if let Some(bytes) = head.lines().find_map(|line| line.strip_prefix("x-padding-bytes: ")?.parse().ok()) {
+        let padding = "x".repeat(bytes);
+        return write!(stream, "HTTP/1.1 200 OK\r\nX-Padding: {padding}\r\nConnection: close\r\n\r\n{{}}").map(|()| 0);
     }
     let body = json!({
         "groups": [{"versions": [{"groupVersion": "custom.metrics.k8s.io/v1beta2"}]}],

@@ -30,6 +30,7 @@ fn clusters_and_their_proxy_through_changes_and_outages() {
     a_member_is_reached_as_its_cluster_says(&fleet, &double);
     search::is_served_while_in_use_and_names_a_member_that_is_down(&fleet);
     a_member_hears_only_what_it_should(&fleet, &double);
+    an_answers_headers_have_a_limit(&fleet);
     a_restart_changes_nothing_and_can_add_metrics(&fleet);
 }
 
@@ -164,6 +165,14 @@ fn a_member_hears_only_what_it_should(fleet: &Fleet, double: &Double) {
             ["/a%20b/exec?c=d%26e ", "authorization: bearer members-own", "user: ann", "group: system:masters"];
         assert!(wanted.iter().all(|line| head.contains(line)) && !head.contains("forged"), "{head}");
     }
+}
+
+fn an_answers_headers_have_a_limit(fleet: &Fleet) {
+    let padded = |kib: usize| {
+        get(format!("{CLUSTERS}/double/proxy/version")).header("x-padding-bytes", &(kib << 10).to_string())
+    };
+    padded(31).gives(&fleet.plane.client, 200);
+    padded(100).expect_refusal(&fleet.plane.client, 503, "too large");
 }
 
 fn a_restart_changes_nothing_and_can_add_metrics(fleet: &Fleet) {
