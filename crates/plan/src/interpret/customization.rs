@@ -216,7 +216,7 @@ fn type_of(value: &Value) -> &'static str {
 }
 
 fn typed<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| format!("its {what} are malformed: {error}"))
+    crate::typed(value).map_err(|error| format!("its {what} are malformed: {error}"))
 }
 
 /// Lua cannot tell an empty list from an empty map.
