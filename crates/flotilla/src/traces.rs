@@ -40,9 +40,7 @@ struct Collector(ureq::Agent);
 
 impl Collector {
     fn new() -> Self {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-        let tls =
-            TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(flotilla_runtime::cryptography().into());
         let config = ureq::Agent::config_builder().tls_config(tls.root_certs(RootCerts::PlatformVerifier).build());
         Self(config.timeout_global(Some(DEADLINE)).http_status_as_error(false).build().into())
     }

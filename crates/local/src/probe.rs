@@ -59,8 +59,7 @@ impl Prober {
 
 /// TLS with the same cryptography as the Kubernetes clients, since ureq is built with none of its own.
 pub fn tls_builder() -> TlsConfigBuilder {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-    let cryptography = rustls::crypto::ring::default_provider().into();
+    let cryptography = flotilla_runtime::cryptography().into();
     TlsConfig::builder().provider(TlsProvider::Rustls).unversioned_rustls_crypto_provider(cryptography)
 }
 

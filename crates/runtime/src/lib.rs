@@ -53,5 +53,6 @@ pub use packed::{Packed, Phrases};
 pub use queue::{Priority, Queue};
 pub use store::{Change, Key, Store, Stored, Typed};
 pub use task::Task;
+pub use tls::cryptography;
 pub use watch::{Sieve, watch, watch_recent};
 pub use webhook::Webhook;

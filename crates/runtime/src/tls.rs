@@ -1,6 +1,9 @@
-//! The TLS settings of a connection to an API server.
+//! The cryptography of TLS, and the settings of a connection to an API server.
 
-use std::{fs, sync::Arc};
+use std::{
+    fs,
+    sync::{Arc, Once},
+};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -27,7 +30,9 @@ pub(crate) fn connector<C>(config: &Config, inner: C) -> Result<HttpsConnector<C
 /// The client's own certificate is put in here, because rustls would refuse one of X.509 version 1, as MicroK8s makes
 /// them. Judging it is the server's business.
 pub(crate) fn settings(config: &Config) -> Result<ClientConfig> {
-    prefer_x25519();
+    // kube builds on the process's provider, which can be set only once.
+    static PROVIDED: Once = Once::new();
+    PROVIDED.call_once(|| drop(cryptography().install_default()));
     let user = serde_json::to_value(&config.auth_info)?;
     let (Some(chain), Some(key), None) =
         (pem(&user, "client-certificate")?, pem(&user, "client-key")?, &config.auth_info.exec)
@@ -51,12 +56,13 @@ pub(crate) fn settings(config: &Config) -> Result<ClientConfig> {
     Ok(settings)
 }
 
+/// What every TLS client and server of Flotilla's is built on.
+///
 /// Left to itself, rustls offers a key on P-384 first, which makes a handshake several times as costly for both ends.
-/// kube builds on the process's provider, which only the first call sets.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-fn prefer_x25519() {
+pub fn cryptography() -> CryptoProvider {
     let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
-    let _ = CryptoProvider { kx_groups, ..ring::default_provider() }.install_default();
+    CryptoProvider { kx_groups, ..ring::default_provider() }
 }
 
 /// What a kubeconfig's user holds inline, or else in a file.

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flotilla_runtime::{Metrics, Task};
+use flotilla_runtime::{Metrics, Task, cryptography};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use rustls::ServerConfig;
 use rustls::client::verify_server_name;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
@@ -95,11 +94,6 @@ pub(crate) async fn ca_bundle(file: &Path) -> Result<String> {
         pem += "-----END CERTIFICATE-----\n";
     }
     Ok(pem)
-}
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-pub(crate) fn cryptography() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 /// The pair, and when it expires.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use flotilla_object::ObjectExt;
-use flotilla_runtime::{Client, Key, PeerCertificates, Selection, Store, Stored, Task, builtin, watch};
+use flotilla_runtime::{Client, Key, PeerCertificates, Selection, Store, Stored, Task, builtin, cryptography, watch};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -13,8 +13,6 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme};
 use serde_json::Value;
-
-use crate::certificates::cryptography;
 
 const NAMESPACE: &str = "kube-system";
 const PUBLISHED_AS: &str = "extension-apiserver-authentication";

@@ -54,8 +54,7 @@ impl Played {
         // The library's default is P-384, which takes ten times as long to verify as what clusters use.
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let certificate = rcgen::CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?.self_signed(&key)?;
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-        let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let builder = ServerConfig::builder_with_provider(Arc::new(flotilla_runtime::cryptography()));
         let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
         let mut tls = builder.with_single_cert(vec![certificate.der().clone()], key.into())?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];

@@ -35,11 +35,10 @@ pub struct Server {
 
 impl Server {
     /// Its certificate is for `name` and for 127.0.0.1.
-    #[allow(deprecated, reason = "ring is the provider that we build")]
     pub fn start(name: &str) -> Self {
         let made = rcgen::generate_simple_self_signed([name.into(), "127.0.0.1".into()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-        let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        let tls = ServerConfig::builder_with_provider(flotilla_runtime::cryptography().into())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()

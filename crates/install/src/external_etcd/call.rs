@@ -66,8 +66,7 @@ impl Caller {
             let usable = usable.map_err(|error| anyhow::anyhow!("etcd's CA certificate {error}"));
             roots.add_parsable_certificates(findings.keep(usable)?);
         }
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-        let cryptography = rustls::crypto::ring::default_provider().into();
+        let cryptography = flotilla_runtime::cryptography().into();
         let config = ClientConfig::builder_with_provider(cryptography).with_safe_default_protocol_versions().ok()?;
         let config = config.with_root_certificates(roots);
         let config = match identity {

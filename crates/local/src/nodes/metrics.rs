@@ -62,8 +62,7 @@ pub async fn serve(client: Client, settings: &Metrics, ready: Arc<AtomicBool>) -
 }
 
 fn acceptor(settings: &Metrics) -> Result<TlsAcceptor> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we build")]
-    let cryptography = Arc::new(rustls::crypto::ring::default_provider());
+    let cryptography = Arc::new(flotilla_runtime::cryptography());
     let mut clients = RootCertStore::empty();
     clients.add(CertificateDer::from_pem_file(&settings.client_ca_file)?)?;
     let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), cryptography.clone()).build()?;
