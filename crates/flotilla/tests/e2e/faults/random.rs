@@ -202,8 +202,19 @@ fn ready_since(plane: &Cluster) -> [Value; 3] {
 fn copies_as_stored(plane: &Cluster, members: &[Cluster], model: &Model, shares: &Shares) -> Result<Vec<Vec<Value>>> {
     let copies: Vec<Vec<Value>> = members.iter().map(|member| member.list("Deployment")).collect();
     model.check(&copies, shares)?;
+    members.iter().zip(&copies).try_for_each(|(member, copies)| has_mounted_claims(member, copies))?;
     no_leftovers(plane, &copies)?;
     Ok(copies)
+}
+
+/// A claim may arrive later than a copy that mounts it.
+fn has_mounted_claims(member: &Cluster, copies: &[Value]) -> Result<()> {
+    let claims = member.list("PersistentVolumeClaim");
+    for copy in copies {
+        let mounted = &copy["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"];
+        ensure!(claims.iter().any(|claim| mounted == claim.name()), "{} lacks its claim {mounted}", copy.name());
+    }
+    Ok(())
 }
 
 /// Waits until each member has exactly the share that is bound to it, and then an even one. Only after an outage,
