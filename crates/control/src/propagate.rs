@@ -47,9 +47,13 @@ pub async fn reconcile(cx: Arc<Context>, id: Identity, priority: Priority) -> Re
         return Ok(());
     }
     let Some(_permit) = cx.interpreter.template_permit(&id, priority) else { return Ok(()) };
-    let _awaited = cx.rollouts.begin_pass(&id);
+    let awaited = cx.rollouts.begin_pass(&id);
     let admitted = cx.bulk.admit(cx.works.count(&WorkIndex::Template(id.clone()))).await;
-    cx.meters.propagation.time(run(&cx, &id, priority, admitted)).await
+    let result = cx.meters.propagation.time(run(&cx, &id, priority, admitted)).await;
+    if let (Err(_), Some(awaited)) = (&result, awaited) {
+        awaited.fail(&id);
+    }
+    result
 }
 
 async fn run(cx: &Context, id: &Identity, priority: Priority, admitted: Option<Admitted<'_>>) -> Result<()> {

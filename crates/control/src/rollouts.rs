@@ -19,6 +19,7 @@ pub use self::state::Rollouts;
 use crate::{
     cache::{CachedCluster, Templates},
     events::Events,
+    kinds,
     member::{Courier, Members},
     template_queue::TemplateQueue,
 };
@@ -35,6 +36,7 @@ pub struct Context {
     pub rollouts: Arc<Rollouts>,
     pub clusters: Arc<Store<CachedCluster>>,
     pub templates: Arc<Templates>,
+    pub kinds: Arc<kinds::Context>,
     pub template_queue: Arc<TemplateQueue>,
     pub members: Arc<Members>,
     pub courier: Arc<Courier>,
@@ -86,7 +88,8 @@ async fn reconcile(cx: Arc<Context>, key: Key) -> Result<()> {
 
     let revisions = Vec::from_iter(own.into_iter().filter(|it| it.is_revision()));
     // In this order: a pass posts its sighting before it counts as done.
-    let is_busy = cx.rollouts.awaits_passes() || cx.template_queue.backlog() > 0 || cx.templates.is_loading();
+    let awaits_passes = cx.rollouts.awaits_passes(|| kinds::wanted(&cx.kinds));
+    let is_busy = awaits_passes || cx.template_queue.backlog() > 0 || cx.templates.is_loading();
     let (sightings, clusters) = (cx.rollouts.sightings(&rollout), cx.clusters.all());
     let facts = Facts {
         now: clock::now(),

@@ -125,7 +125,8 @@ pub async fn run(client: Client, options: Options, skips: Skips, meters: Arc<Met
     });
     let removals = context!(parts => removals { client, works, writer, events });
     let rollouts = context!(parts => rollouts {
-        client, rollouts, clusters, templates, template_queue, members, courier, events
+        client, rollouts, clusters, templates, template_queue, members, courier, events;
+        kinds: kinds.clone()
     });
     let scaling =
         context!(parts => scaling { client, scaling, served, bindings, clusters, members, tenants, events, meters });

@@ -21,7 +21,7 @@ use self::cached::CachedTemplate;
 pub type Matters = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
 
 /// The templates that a change may bear on.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Scope {
     /// An empty kind, namespace or name stands for any.
     pub pattern: Identity,
@@ -43,6 +43,10 @@ pub struct Watched {
 }
 
 impl Watched {
+    fn is_loading(&self) -> bool {
+        !self.store.is_synced() && self.store.failure().is_none()
+    }
+
     fn take_in(&self, answer: &RawValue) -> Result<Value> {
         let object = cached::parse(&self.resource, answer.get())?;
         self.store.record_with(Key::of(&object), object.resource_version(), || CachedTemplate::of(&object));
@@ -197,7 +201,14 @@ impl Templates {
 
     /// Whether a watch has started and has neither synced nor failed yet.
     pub fn is_loading(&self) -> bool {
-        self.watched.read().values().any(|source| !source.store.is_synced() && source.store.failure().is_none())
+        self.watched.read().values().any(|source| source.is_loading())
+    }
+
+    /// Whether the scope's kind is watched, and all of it that was listed or [recalled](Self::recall) has come or failed.
+    pub fn has_loaded(&self, scope: &Scope) -> bool {
+        let is_fetching = |source: &Watched| source.watch.as_ref().is_some_and(|(sieve, _)| sieve.is_fetching());
+        let sources = self.sources(&scope.pattern);
+        !sources.is_empty() && !sources.iter().any(|source| source.is_loading() || is_fetching(source))
     }
 
     fn sources(&self, of: &Identity) -> Vec<Arc<Watched>> {

@@ -1,9 +1,12 @@
 //! The passes that rollouts ask for, and what those report.
 
-use std::{collections::BTreeSet, sync::Arc};
+#[cfg(test)]
+mod tests;
+
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use flotilla_api::{names::Identity, rollout::RolloutPolicy};
-use flotilla_object::LabelSketch;
+use flotilla_object::{ApiResource, LabelSketch};
 use flotilla_plan::rollout::{Board, News, Sighting};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
@@ -25,12 +28,23 @@ pub struct Passes {
 /// The passes without which the sightings may lack an object that a policy covers.
 #[derive(Default)]
 struct Awaited {
+    /// Dependencies that no pass could see yet, since their kind is still to be listed, or they to be fetched.
+    unloaded: BTreeSet<Scope>,
     queued: BTreeSet<Identity>,
     running: usize,
 }
 
 /// An awaited pass counts as done when this is dropped.
 pub struct Running<'a>(&'a Passes);
+
+impl Running<'_> {
+    /// It has told nothing, so the next try is awaited. One that goes on failing must not hold up every release.
+    pub fn fail(self, template: &Identity) {
+        if !self.0.queue.is_stuck(template) {
+            self.0.awaited.lock().queued.insert(template.clone());
+        }
+    }
+}
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
@@ -45,7 +59,19 @@ impl Passes {
 
     pub fn are_awaited(&self) -> bool {
         let awaited = self.awaited.lock();
-        !awaited.queued.is_empty() || awaited.running > 0
+        !awaited.unloaded.is_empty() || !awaited.queued.is_empty() || awaited.running > 0
+    }
+
+    /// Queues the dependencies that have loaded by now, and gives up on those whose kind is not `to_watch`.
+    pub fn follow_up(&self, to_watch: impl FnOnce() -> BTreeSet<ApiResource>) {
+        let (unloaded, to_watch) = (self.awaited.lock().unloaded.clone(), LazyCell::new(to_watch));
+        for scope in unloaded {
+            let is_its_kind = |it: &ApiResource| it.kind == scope.pattern.kind && it.group == scope.pattern.group;
+            if self.templates.has_loaded(&scope) || !to_watch.iter().any(is_its_kind) {
+                self.ask_for(self.templates.covered_by(&scope).into_iter().collect());
+                self.awaited.lock().unloaded.remove(&scope);
+            }
+        }
     }
 
     pub fn begin(&self, template: &Identity) -> Option<Running<'_>> {
@@ -77,6 +103,9 @@ impl Passes {
             let scope = Scope { pattern: need.pattern(), labels: labels.unwrap_or_default() };
             self.kinds.notify_one();
             self.templates.recall(&scope);
+            if !self.templates.has_loaded(&scope) {
+                self.awaited.lock().unloaded.insert(scope.clone());
+            }
             self.ask_for(self.templates.covered_by(&scope).into_iter().collect());
         }
         policies

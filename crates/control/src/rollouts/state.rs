@@ -7,6 +7,7 @@ use std::{
 };
 
 use flotilla_api::{names::Identity, resources};
+use flotilla_object::ApiResource;
 use flotilla_plan::rollout::{
     self, Cover, Revision, Rollout, Sighting, Sightings,
     record::{HISTORY, SALT},
@@ -205,7 +206,8 @@ impl Rollouts {
         self.passes.board.read().sightings(rollout.uid())
     }
 
-    pub(super) fn awaits_passes(&self) -> bool {
+    pub(super) fn awaits_passes(&self, to_watch: impl FnOnce() -> BTreeSet<ApiResource>) -> bool {
+        self.passes.follow_up(to_watch);
         self.passes.are_awaited()
     }
 

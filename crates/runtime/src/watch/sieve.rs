@@ -70,6 +70,11 @@ impl Sieve {
         }
     }
 
+    /// Whether an object that was recalled is still on its way.
+    pub fn is_fetching(&self) -> bool {
+        self.fetches.is_busy()
+    }
+
     /// Whether the object is to stay out of the store.
     pub(super) fn holds_back(&self, key: &Key, revision: u64, object: &RawValue) -> bool {
         let labels = serde_json::from_str::<Labelled>(object.get()).map(|it| it.metadata.labels);
