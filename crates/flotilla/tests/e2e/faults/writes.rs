@@ -21,7 +21,8 @@ pub fn count(servers: &[Cluster]) -> Writes {
             let (verb, resource) = (label("verb"), label("resource"));
             let is_write = ["POST", "PUT", "PATCH", "APPLY", "DELETE"].contains(&verb) && label("dry_run").is_empty();
             // The API server itself notes there whether Flotilla answers, if it happens to look during a restart.
-            let is_availability = (resource, label("subresource")) == ("apiservices", "status");
+            // Flotilla then has it look again, by a patch. Registering is an APPLY, and counts.
+            let is_availability = resource == "apiservices" && (label("subresource") == "status" || verb == "PATCH");
             if is_write && !is_availability && resource != "leases" && !resource.ends_with("reviews") {
                 let count: u64 = line.rsplit(' ').next().unwrap().parse().unwrap();
                 *counts.entry((index, resource.to_owned())).or_default() += count;
